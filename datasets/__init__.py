@@ -1,0 +1,1 @@
+"""The four MNIST files. README.md beside them gives their credit and licence."""

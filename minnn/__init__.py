@@ -1,0 +1,87 @@
+"""minnn: a small neural-network library, on NumPy or on its own CUDA kernels."""
+
+from minnn import data, nn, optim
+from minnn.autograd import no_grad
+from minnn.backends import devices, synchronize
+from minnn.debug.gradcheck import gradcheck
+from minnn.errors import DeviceError, ShapeError
+from minnn.functional.algebra import (
+    argmax,
+    broadcast_to,
+    concatenate,
+    matmul,
+    max,
+    mean,
+    min,
+    norm,
+    repeat,
+    reshape,
+    sum,
+    transpose,
+)
+from minnn.functional.creation import (
+    arange,
+    bernoulli,
+    full,
+    normal,
+    ones,
+    uniform,
+    zeros,
+    zeros_like,
+)
+from minnn.functional.custom import Function, elementwise
+from minnn.functional.elementwise import (
+    abs,
+    add,
+    broadcast_add,
+    divide,
+    exp,
+    hadamard,
+    log,
+    maximum,
+    minimum,
+    power,
+    relu,
+    sigmoid,
+    sign,
+    sqrt,
+    square,
+    subtract,
+    tanh,
+    where,
+)
+from minnn.functional.kernels import launch, use_matmul
+from minnn.functional.losses import (
+    binary_cross_entropy,
+    binary_cross_entropy_with_logits,
+    cross_entropy,
+    mse_loss,
+    nll_loss,
+)
+from minnn.functional.network import (
+    avg_pool2d,
+    conv2d,
+    conv2d_workspace,
+    local_response_norm,
+    log_softmax,
+    max_pool2d,
+    softmax,
+)
+from minnn.randomness import manual_seed
+from minnn.tensor import Tensor
+from minnn.training import Evaluation, History, evaluate, fit, predict
+
+__version__ = "0.1.0"
+
+__all__ = [
+    "DeviceError", "Evaluation", "Function", "History", "ShapeError", "Tensor", "abs", "add",
+    "arange", "argmax", "avg_pool2d", "bernoulli", "binary_cross_entropy",
+    "binary_cross_entropy_with_logits", "broadcast_add", "broadcast_to", "concatenate", "conv2d",
+    "conv2d_workspace", "cross_entropy", "data", "devices", "divide", "elementwise", "evaluate",
+    "exp", "fit", "full", "gradcheck", "hadamard", "launch", "local_response_norm", "log",
+    "log_softmax", "manual_seed", "matmul", "max", "max_pool2d", "maximum", "mean", "min",
+    "minimum", "mse_loss", "nll_loss", "nn", "no_grad", "norm", "normal", "ones", "optim", "power",
+    "predict", "relu", "repeat", "reshape", "sigmoid", "sign", "softmax", "sqrt", "square",
+    "subtract", "sum", "synchronize", "tanh", "transpose", "uniform", "use_matmul", "where",
+    "zeros", "zeros_like",
+]  # fmt: skip

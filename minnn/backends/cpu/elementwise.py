@@ -1,0 +1,34 @@
+"""Elementwise formulas. They are NumPy already, so the CPU only has to call them."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from typing import Any
+
+import numpy as np
+
+from minnn.backends.interface import Array, Formula
+
+#: Elements per block: few enough that a formula's temporaries stay in the processor's cache.
+BLOCK = 32_768
+
+
+def map(formula: Formula, *operands: Array) -> Array:
+    return np.asarray(formula(*operands))
+
+
+def map_in_place(formula: Formula, groups: Sequence[Sequence[Array]], *scalars: Any) -> None:
+    for group in groups:
+        first = group[0]
+        if first.size <= 4 * BLOCK:
+            formula(*group, *scalars)
+            continue
+        arrays = [array.T for array in group] if first.flags.f_contiguous else group
+        rows = len(arrays[0])
+        step = max(1, BLOCK * rows // first.size)
+        for start in range(0, rows, step):
+            formula(*[array[start : start + step] for array in arrays], *scalars)
+
+
+def astype(x: Array, dtype: np.dtype[Any]) -> Array:
+    return x.astype(dtype)

@@ -1,0 +1,89 @@
+"""Making, rearranging and indexing arrays.
+
+Behind its logical shape an array may lie in memory in any order. Convolutions put the batch
+innermost, and these functions take care to keep whatever order they are given.
+"""
+
+from __future__ import annotations
+
+from functools import lru_cache
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from minnn.backends.interface import Array, Shape
+
+
+def from_host(values: NDArray[Any], device: str) -> Array:
+    return values
+
+
+def to_host(x: Array) -> NDArray[Any]:
+    return np.asarray(x)
+
+
+def synchronize(device: str) -> None:
+    """NumPy has finished when it returns."""
+
+
+def full(shape: Shape, value: Any, dtype: np.dtype[Any], device: str) -> Array:
+    return np.full(shape, value, dtype)
+
+
+def empty_like(x: Array, shape: Shape | None = None) -> Array:
+    return np.empty_like(x, shape=shape)
+
+
+def full_like(x: Array, value: Any, shape: Shape | None = None) -> Array:
+    result = np.empty_like(x, shape=shape)
+    result.fill(value)
+    return result
+
+
+def positions_like(x: Array) -> Array:
+    return _positions(x.shape, x.strides)
+
+
+@lru_cache(maxsize=8)
+def _positions(shape: Shape, strides: Shape) -> Array:
+    outermost_first = np.argsort(strides)[::-1]
+    positions = np.arange(np.prod(shape), dtype=np.uint32).reshape(shape)
+    return positions.transpose(outermost_first).copy().transpose(np.argsort(outermost_first))
+
+
+def batch_is_innermost(x: Array) -> bool:
+    return bool(x.ndim > 1 and x.strides[0] == x.itemsize and x.shape[0] > 1)
+
+
+def reshape(x: Array, shape: Shape) -> Array:
+    if batch_is_innermost(x) and shape[:1] == x.shape[:1]:
+        rest = x.transpose(*range(1, x.ndim), 0).reshape(*shape[1:], shape[0])
+        return rest.transpose(-1, *range(len(shape) - 1))
+    return x.reshape(shape)
+
+
+def broadcast_to(x: Array, shape: Shape) -> Array:
+    result = np.empty(shape, x.dtype)  # a real array, since BLAS cannot read a stride of zero
+    result[...] = x
+    return result
+
+
+def copy_into(private: Array, x: Array) -> None:
+    private[...] = x
+
+
+def take_rows(x: Array, rows: Array) -> Array:
+    return x.take(rows, axis=0) if x.flags.c_contiguous else x[rows]
+
+
+def put_rows(private: Array, rows: Array, x: Array, add: bool) -> None:
+    if add:
+        np.add.at(private, rows, x)  # unlike +=, this counts a row that is named twice twice
+    else:
+        private[rows] = x
+
+
+def check_range(x: Array, low: int, high: int, error: Exception) -> None:
+    if x.size and (x.min() < low or x.max() >= high):
+        raise error

@@ -1,0 +1,145 @@
+"""The primitives: all that exists twice, once in ``cpu/`` and once in ``cuda/``.
+
+Primitives check nothing. The ops above them have already checked shapes, types and devices.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Mapping, Sequence
+from typing import Any, NamedTuple, Protocol, TypeAlias
+
+import numpy as np
+from numpy.typing import NDArray
+
+#: A NumPy array or a DeviceArray. Both have ``shape``, ``ndim``, ``size``, ``dtype`` and
+#: ``device``, and both make views by ``transpose``, ``swapaxes``, ``T`` and slicing.
+Array: TypeAlias = Any
+Shape: TypeAlias = tuple[int, ...]
+Pair: TypeAlias = tuple[int, int]
+#: Plain elementwise NumPy. The CPU calls it; the GPU traces it into one kernel.
+Formula: TypeAlias = Callable[..., Any]
+#: Turns the gradient of an op's result into the gradient of one of its inputs.
+Gradient: TypeAlias = Callable[[Array], Array]
+
+
+class Window(NamedTuple):
+    """How a filter or a pool slides over an image. Each field is (down, across)."""
+
+    kernel: Pair
+    stride: Pair = (1, 1)
+    dilation: Pair = (1, 1)
+
+    def span(self, axis: int) -> int:
+        """How many pixels one window covers, counting the gaps of a dilation."""
+        return (self.kernel[axis] - 1) * self.dilation[axis] + 1
+
+    def places(self, image: Shape) -> Pair:
+        """How many windows fit down and across an (..., H, W) shape."""
+        down, across = ((image[a - 2] - self.span(a)) // self.stride[a] + 1 for a in (0, 1))
+        return down, across
+
+    def tap(self, axis: int, number: int, places: int) -> slice:
+        """The pixels that element ``number`` of the kernel meets, over all the windows."""
+        first, step = number * self.dilation[axis], self.stride[axis]
+        return slice(first, first + (places - 1) * step + 1, step)
+
+
+class Convolution(NamedTuple):
+    """One way to slide (F, C, kh, kw) filters over (N, C, H, W) images that are already padded.
+
+    Both gradients are convolutions too, so ``forward`` alone serves all three passes
+    (see ``ops/conv.py``). An algorithm brings its own only where that is faster.
+    """
+
+    forward: Callable[[Array, Array, Array | None, Window], Array]  # x, weight, bias
+    scratch: Callable[[Shape, Shape, Window], int]  # the elements of scratch that forward needs
+    input_gradient: Callable[[Array, Array, Shape, Window], Array] | None = None  # grad, weight
+    weight_gradient: Callable[[Array, Array, Window], Array] | None = None  # grad, x
+
+
+class Backend(Protocol):
+    """What a device must be able to do. Each backend is a module with these functions."""
+
+    # layout
+    def from_host(self, values: NDArray[Any], device: str) -> Array:
+        """The values on ``device``. The caller gives the array up."""
+
+    def to_host(self, x: Array) -> NDArray[Any]:
+        """The values as a NumPy array that nobody may write."""
+
+    def synchronize(self, device: str) -> None:
+        """Wait for the device."""
+
+    def full(self, shape: Shape, value: Any, dtype: np.dtype[Any], device: str) -> Array:
+        """A new array of one value."""
+
+    def empty_like(self, x: Array, shape: Shape | None = None) -> Array:
+        """A new array of the type, device and memory order of ``x``, to be written."""
+
+    def full_like(self, x: Array, value: Any, shape: Shape | None = None) -> Array:
+        """The same, filled."""
+
+    def positions_like(self, x: Array) -> Array:
+        """0, 1, 2, ... as uint32, in row-major order over the shape of ``x``."""
+
+    def reshape(self, x: Array, shape: Shape) -> Array:
+        """The elements in a new shape: a view where possible."""
+
+    def broadcast_to(self, x: Array, shape: Shape) -> Array:
+        """``x`` repeated along new axes and axes of length 1."""
+
+    def copy_into(self, private: Array, x: Array) -> None:
+        """Broadcast ``x`` into an array, or a view of one, that no tensor can see yet."""
+
+    def take_rows(self, x: Array, rows: Array) -> Array:
+        """``x[rows]``, for a vector of rows."""
+
+    def put_rows(self, private: Array, rows: Array, x: Array, add: bool) -> None:
+        """``private[row] = x[i]``, or ``+=``, for each of the rows in turn."""
+
+    def check_range(self, x: Array, low: int, high: int, error: Exception) -> None:
+        """Raise ``error`` unless low <= x < high: at the latest when a value is next read."""
+
+    # elementwise
+    def map(self, formula: Formula, *operands: Array) -> Array:
+        """``formula(*operands)``, with broadcasting. An operand may be a NumPy scalar."""
+
+    def map_in_place(
+        self, formula: Formula, groups: Sequence[Sequence[Array]], *scalars: Any
+    ) -> None:
+        """``formula(*group, *scalars)`` for each group of like arrays; it writes private ones."""
+
+    def astype(self, x: Array, dtype: np.dtype[Any]) -> Array:
+        """``x`` in another type."""
+
+    # reduce
+    def reduce(self, combine: np.ufunc, x: Array, axes: Shape) -> Array:
+        """Fold ``axes`` to length 1 with ``np.add``, ``np.maximum`` or ``np.minimum``."""
+
+    def find(self, combine: np.ufunc, x: Array) -> Array:
+        """Where, along the last axis, the first maximum or minimum is."""
+
+    # matmul
+    def matmul(
+        self, a: Array, b: Array, bias: Array | None = None, like: Array | None = None
+    ) -> Array:
+        """``a @ b + bias`` for matrices or stacks of them; ``like`` suggests a memory order."""
+
+    # softmax
+    def softmax(self, x: Array, axis: int, beta: float, log: bool) -> Array:
+        """The softmax of ``beta * x`` along an axis, or its logarithm."""
+
+    def cross_entropy(self, logits: Array, labels: Array, error: Exception) -> tuple[Array, Array]:
+        """The mean loss and its gradient. A label out of range raises as in ``check_range``."""
+
+    # conv
+    @property
+    def CONVOLUTIONS(self) -> Mapping[str, Convolution]:
+        """The convolution algorithms, by name."""
+
+    def choose_convolution(self, direction: str, x: Shape, weight: Shape, window: Window) -> str:
+        """The fastest of them for the "forward", "input" or "weight" pass, from shapes alone."""
+
+    # pool
+    def max_pool(self, x: Array, window: Window, padding: Pair) -> tuple[Array, Gradient]:
+        """The maximum of each window, and the function that sends gradients to the winners."""

@@ -1,0 +1,1 @@
+"""Tools for looking inside: they watch the library, and no op knows about them."""

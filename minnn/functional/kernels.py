@@ -1,0 +1,103 @@
+"""Kernels of your own."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import contextmanager
+from typing import Any
+
+import numpy as np
+from numpy.typing import DTypeLike
+
+from minnn import dtypes
+from minnn.autograd import no_grad
+from minnn.backends import backend_for
+from minnn.backends.interface import Array
+from minnn.errors import DeviceError, ShapeError
+from minnn.ops import checks, matmul
+from minnn.tensor import Tensor, wrap
+
+Size = int | Sequence[int]
+
+
+def launch(
+    kernel: Any,
+    *inputs: Tensor | float,
+    out: Size | list[Sequence[int]],
+    grid: Size,
+    block: Size,
+    dtype: DTypeLike | None = None,
+    device: str | None = None,
+) -> Any:
+    """Run a ``@cuda.jit`` kernel on ``"cuda"`` or ``"sim"`` tensors, and return its output.
+
+    The kernel is called as ``kernel(output, *inputs)`` by ``grid`` blocks of ``block`` threads,
+    and must write every element of the output, a fresh array of shape ``out``. For several
+    outputs pass a list of shapes, and get a tuple. ``dtype`` and ``device`` are the first input
+    tensor's unless given. Inputs are for reading; a Python float arrives in the outputs' type if
+    that is a float, and as float32 otherwise. No gradient is recorded: see ``Function``.
+    """
+    tensors = [each for each in inputs if isinstance(each, Tensor)]
+    device = device or (tensors[0].device if tensors else "cpu")
+    for tensor in tensors:
+        checks.same_device("launch", device, tensor.device)
+    if device == "cpu":
+        raise DeviceError(
+            "launch: kernels run on 'cuda' or 'sim'. Move the inputs with x = x.to_device('sim'), "
+            "or pass device= if there are none"
+        )
+    backend_for(device)
+    from minnn.backends.cuda.user import launch_user_kernel
+
+    kind = dtypes.checked(dtype or (tensors[0].dtype if tensors else "float32"))
+    several = isinstance(out, list) and all(isinstance(each, Sequence) for each in out)
+    shapes = [checks.new_shape("launch", each) for each in (out if several else [out])]  # type: ignore[union-attr]
+    outputs = launch_user_kernel(
+        kernel,
+        checks.integers("launch", "grid", grid),
+        checks.integers("launch", "block", block),
+        [_argument(each, kind) for each in inputs],
+        shapes, kind, device,
+    )  # fmt: skip
+    return tuple(map(wrap, outputs)) if several else wrap(outputs[0])
+
+
+def _argument(value: Any, kind: dtypes.DType) -> Any:
+    if isinstance(value, Tensor):
+        return value._array
+    if isinstance(value, np.generic):
+        return value
+    if isinstance(value, int):
+        return np.int64(value)
+    if isinstance(value, float):  # left as float64, it would drag the arithmetic up with it
+        return dtypes.arithmetic([kind, dtypes.FLOAT32]).type(value)
+    raise TypeError(f"launch: inputs are device Tensors and numbers, not {type(value).__name__}")
+
+
+@contextmanager
+def use_matmul(product: Callable[[Tensor, Tensor], Tensor]) -> Iterator[None]:
+    """Inside this block, ``product(a, b)`` computes every product of two matrices.
+
+    That covers ``@`` and ``Linear``, forward and backward, so your kernel does real training.
+    Stacks of matrices and convolutions keep minnn's kernels.
+    """
+
+    def on_arrays(a: Array, b: Array) -> Array:
+        inner = matmul.replacement.set(None)  # `product` may use @ itself
+        try:
+            with no_grad():
+                result = product(wrap(a), wrap(b))
+        finally:
+            matmul.replacement.reset(inner)
+        expected = (a.shape[0], b.shape[1])
+        if not isinstance(result, Tensor) or result.shape != expected:
+            got = result.shape if isinstance(result, Tensor) else type(result).__name__
+            raise ShapeError(f"use_matmul: expected a Tensor of shape {expected}, got {got}")
+        checks.same_device("use_matmul", a.device, result.device)
+        return result.astype(a.dtype)._array
+
+    token = matmul.replacement.set(on_arrays)
+    try:
+        yield
+    finally:
+        matmul.replacement.reset(token)

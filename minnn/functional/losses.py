@@ -1,0 +1,78 @@
+"""Losses. Each returns one number: the mean over the batch."""
+
+from __future__ import annotations
+
+import warnings
+
+from minnn import dtypes
+from minnn.errors import ShapeError
+from minnn.functional.network import log_softmax
+from minnn.ops import Op
+from minnn.ops import losses as ops
+from minnn.tensor import Operand, Tensor, apply, as_tensor, promote
+
+
+def cross_entropy(logits: Operand, target: Operand) -> Tensor:
+    """``-log(softmax(logits)[label])``, for raw scores of shape (N, C).
+
+    ``target`` holds integer labels of shape (N,), or probabilities of shape (N, C).
+    """
+    scores, target = promote(logits, floats=True)[0], as_tensor(target)
+    if scores._node is not None and scores._node.name == "softmax":
+        warnings.warn(
+            "cross_entropy applies softmax itself, and its input has just been through one. "
+            "Scores squeezed into [0, 1] can never look confident, so the loss will stall: "
+            "remove the Softmax",
+            stacklevel=2,
+        )
+    if target.dtype.kind == "f" and scores.ndim == 2 and target.shape == scores.shape:
+        return -(log_softmax(scores) * target).sum(axis=1).mean()
+    return apply(ops.cross_entropy, scores, _labels("cross_entropy", target))
+
+
+def nll_loss(log_probabilities: Operand, target: Operand) -> Tensor:
+    """``-log_probabilities[label]``, for the (N, C) result of ``log_softmax`` and (N,) labels."""
+    labels = _labels("nll_loss", as_tensor(target))
+    return apply(ops.nll_loss, *promote(log_probabilities, floats=True), labels)
+
+
+def mse_loss(prediction: Operand, target: Operand) -> Tensor:
+    """``(prediction - target) ** 2``, for two tensors of one shape."""
+    return _mean_of(ops.mse_loss, prediction, target)
+
+
+def binary_cross_entropy(probability: Operand, target: Operand) -> Tensor:
+    """``-target * log(p) - (1 - target) * log(1 - p)``, for two tensors of one shape in [0, 1].
+
+    As in PyTorch, a logarithm is never below -100, so a sure mistake has a finite loss.
+    """
+    return _mean_of(ops.binary_cross_entropy, probability, target)
+
+
+def binary_cross_entropy_with_logits(logits: Operand, target: Operand) -> Tensor:
+    """``binary_cross_entropy(sigmoid(logits), target)``, exact for logits of any size."""
+    return _mean_of(ops.binary_cross_entropy_with_logits, logits, target)
+
+
+def _labels(name: str, target: Tensor) -> Tensor:
+    if target._array.dtype is dtypes.INT64:
+        return target
+    if target.dtype.kind == "f":
+        raise TypeError(
+            f"{name}: labels must be integers, got {target.dtype} of shape {target.shape}; "
+            "convert them with astype('int64'). Probabilities need the shape of the scores"
+        )
+    return target.astype(dtypes.INT64)
+
+
+def _mean_of(op: Op, prediction: Operand, target: Operand) -> Tensor:
+    got, wanted = promote(prediction, target, floats=True)
+    if got.shape != wanted.shape:
+        fix = f"write target.reshape{got.shape}"
+        if got.size != wanted.size:
+            fix = "give each output one target (for labels, see one_hot or cross_entropy)"
+        raise ShapeError(
+            f"{op.__name__}: predictions of shape {got.shape} against targets of shape "
+            f"{wanted.shape} would not be compared one to one; {fix}"
+        )
+    return apply(op, got, wanted).mean()

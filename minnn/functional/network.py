@@ -1,0 +1,120 @@
+"""The operations that layers are made of."""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Sequence
+
+from numpy.typing import DTypeLike
+
+from minnn import dtypes
+from minnn.backends import backend_for
+from minnn.errors import ShapeError
+from minnn.ops import checks, conv, pool
+from minnn.ops import softmax as softmaxes
+from minnn.ops.checks import Size2d
+from minnn.tensor import Operand, Tensor, apply, as_tensor, promote
+
+
+def softmax(x: Operand, axis: int = -1, beta: float = 1.0) -> Tensor:
+    """``exp(beta * x) / sum(exp(beta * x))`` along ``axis``: scores become probabilities."""
+    if not math.isfinite(beta):
+        raise ValueError(f"softmax: beta must be finite, got {beta}")
+    return apply(softmaxes.softmax, *promote(x, floats=True), axis=axis, beta=float(beta))
+
+
+def log_softmax(x: Operand, axis: int = -1) -> Tensor:
+    """``log(softmax(x))``, without the underflow of taking one after the other."""
+    return apply(softmaxes.log_softmax, *promote(x, floats=True), axis=axis)
+
+
+def conv2d(
+    x: Operand,
+    weight: Operand,
+    bias: Operand | None = None,
+    stride: Size2d = 1,
+    padding: Size2d = 0,
+    dilation: Size2d = 1,
+    algorithm: str = "auto",
+) -> Tensor:
+    """Slide filters (F, C, kh, kw) over images (N, C, H, W), giving (N, F, OH, OW).
+
+    ``OH = (H + 2 * padding - dilation * (kh - 1) - 1) // stride + 1``, and OW likewise. Stride,
+    padding and dilation are each a number or (down, across). A weight of shape (N, F, C, kh, kw)
+    gives each sample its own filters. ``bias`` has shape (F,).
+
+    ``algorithm`` is ``"direct"``, ``"gemm"`` or ``"implicit_gemm"`` on any device, ``"fft"`` or
+    ``"fft_tiling"`` on the CPU, or ``"auto"`` to choose for each pass from the shapes.
+    """
+    operands = promote(x, weight, *([] if bias is None else [as_tensor(bias)]), floats=True)
+    return apply(
+        conv.conv2d, *operands,
+        stride=stride, padding=padding, dilation=dilation, algorithm=algorithm,
+    )  # fmt: skip
+
+
+def conv2d_workspace(
+    x: Tensor | Sequence[int],
+    weight: Tensor | Sequence[int],
+    stride: Size2d = 1,
+    padding: Size2d = 0,
+    dilation: Size2d = 1,
+    algorithm: str = "auto",
+    *,
+    device: str | None = None,
+    dtype: DTypeLike | None = None,
+) -> int:
+    """The bytes of scratch memory that ``conv2d`` takes going forward, beside its result.
+
+    ``x`` and ``weight`` are tensors or just shapes; for shapes the defaults are float32 and
+    ``"cpu"``. A batch that would need over 64 MiB is convolved in pieces, and this counts one.
+    """
+    if isinstance(x, Tensor):
+        device, dtype = device or x.device, dtype or x.dtype
+    shapes = [
+        each.shape if isinstance(each, Tensor) else checks.new_shape("conv2d_workspace", each)
+        for each in (x, weight)
+    ]
+    itemsize = dtypes.arithmetic([dtypes.FLOAT32, dtypes.checked(dtype or "float32")]).itemsize
+    backend = backend_for(device or "cpu")
+    plan = conv.Plan(backend, shapes[0], shapes[1], itemsize, stride, padding, dilation, algorithm)
+    return plan.scratch_bytes
+
+
+def max_pool2d(
+    x: Operand, kernel_size: Size2d, stride: Size2d | None = None, padding: Size2d = 0
+) -> Tensor:
+    """The largest pixel in each window of images (N, C, H, W). Padding never wins.
+
+    The stride is the kernel's size unless given. Among equals, the first takes the gradient.
+    """
+    (images,) = promote(x, floats=True)
+    window, border = pool.geometry("max_pool2d", images.shape, kernel_size, stride, padding)
+    return apply(pool.max_pool2d, images, window=window, padding=border)
+
+
+def avg_pool2d(
+    x: Operand, kernel_size: Size2d, stride: Size2d | None = None, padding: Size2d = 0
+) -> Tensor:
+    """The mean of each window of images (N, C, H, W). Padding counts as zeros."""
+    total: Tensor = promote(x, floats=True)[0]
+    window, border = pool.geometry("avg_pool2d", total.shape, kernel_size, stride, padding)
+    for axis, size, step, pad in zip((2, 3), window.kernel, window.stride, border, strict=True):
+        total = apply(pool.window_sum, total, axis=axis, size=size, stride=step, padding=(pad, pad))
+    return total / math.prod(window.kernel)
+
+
+def local_response_norm(
+    x: Operand, size: int, alpha: float = 1e-4, beta: float = 0.75, k: float = 1.0
+) -> Tensor:
+    """``x / (k + alpha * mean(x * x)) ** beta``, for x of shape (N, C, ...).
+
+    The mean is over ``size`` neighbouring channels, with zeros beyond the first and the last.
+    """
+    values: Tensor = promote(x, floats=True)[0]
+    size = checks.count("local_response_norm", "size", size)
+    if values.ndim < 2:
+        raise ShapeError(f"local_response_norm: expected shape (N, C, ...), got {values.shape}")
+    padding = size // 2, (size - 1) // 2
+    energy = apply(pool.window_sum, values**2, axis=1, size=size, stride=1, padding=padding)
+    return values / (energy * (alpha / size) + k) ** beta

@@ -1,0 +1,71 @@
+"""Layers that slide a window over images of shape (N, C, H, W)."""
+
+from __future__ import annotations
+
+import math
+
+from minnn.functional.network import avg_pool2d, conv2d, max_pool2d
+from minnn.nn import init
+from minnn.nn.layer import Layer, Parameter
+from minnn.ops import checks
+from minnn.ops.checks import Size2d
+from minnn.tensor import Operand, Tensor, as_tensor
+
+
+class Conv2d(Layer):
+    """``conv2d`` with learnt filters, from (N, in_channels, H, W) to (N, out_channels, OH, OW).
+
+    ``weight`` is (out_channels, in_channels, kh, kw) and ``bias`` (out_channels,). Both start
+    uniform within ``1 / sqrt(in_channels * kh * kw)`` of zero.
+    """
+
+    def __init__(
+        self,
+        in_channels: int,
+        out_channels: int,
+        kernel_size: Size2d,
+        stride: Size2d = 1,
+        padding: Size2d = 0,
+        dilation: Size2d = 1,
+        *,
+        bias: bool = True,
+        algorithm: str = "auto",
+    ) -> None:
+        self.in_channels = checks.count("Conv2d", "in_channels", in_channels)
+        self.out_channels = checks.count("Conv2d", "out_channels", out_channels)
+        self.kernel_size = checks.pair("Conv2d", "kernel_size", kernel_size, 1)
+        self.stride = checks.pair("Conv2d", "stride", stride, 1)
+        self.padding = checks.pair("Conv2d", "padding", padding, 0)
+        self.dilation = checks.pair("Conv2d", "dilation", dilation, 1)
+        self.algorithm = algorithm
+        shape = (out_channels, in_channels, *self.kernel_size)
+        self.weight = Parameter(init.default(shape, math.prod(shape[1:])))
+        self.bias = Parameter(init.default(out_channels, math.prod(shape[1:]))) if bias else None
+
+    def forward(self, x: Operand) -> Tensor:
+        x = as_tensor(x)
+        checks.floats("Conv2d", x._array)
+        geometry = self.stride, self.padding, self.dilation
+        return conv2d(x, self.weight, self.bias, *geometry, self.algorithm)
+
+
+class _Pool(Layer):
+    def __init__(self, kernel_size: Size2d, stride: Size2d | None = None, padding: Size2d = 0):
+        name = type(self).__name__
+        self.kernel_size = checks.pair(name, "kernel_size", kernel_size, 1)
+        self.stride = checks.pair(name, "stride", kernel_size if stride is None else stride, 1)
+        self.padding = checks.pair(name, "padding", padding, 0)
+
+
+class MaxPool2d(_Pool):
+    """The largest pixel in each window. The stride is the kernel's size unless given."""
+
+    def forward(self, x: Operand) -> Tensor:
+        return max_pool2d(x, self.kernel_size, self.stride, self.padding)
+
+
+class AvgPool2d(_Pool):
+    """The mean of each window. The stride is the kernel's size unless given."""
+
+    def forward(self, x: Operand) -> Tensor:
+        return avg_pool2d(x, self.kernel_size, self.stride, self.padding)

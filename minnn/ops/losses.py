@@ -1,0 +1,99 @@
+"""Losses. Those that compare element by element are averaged by ``mean`` afterwards."""
+
+from __future__ import annotations
+
+import numpy as np
+
+from minnn.backends.interface import Array, Backend
+from minnn.backends.select import masked
+from minnn.errors import ShapeError
+from minnn.ops import Result
+
+
+def cross_entropy(backend: Backend, logits: Array, labels: Array) -> Result:
+    """y = the mean over rows i of -log_softmax(logits)[i, labels[i]]"""
+    error = check_labels("cross_entropy", logits.shape, labels)
+    # The gradient, (softmax - one_hot) / rows, is a by-product of the forward pass.
+    loss, slope = backend.cross_entropy(logits, labels, error)
+    return loss, [lambda grad: backend.map(np.multiply, slope, grad)]
+
+
+def nll_loss(backend: Backend, log_probabilities: Array, labels: Array) -> Result:
+    """y = the mean over rows i of -log_probabilities[i, labels[i]]"""
+    error = check_labels("nll_loss", log_probabilities.shape, labels)
+    backend.check_range(labels, 0, log_probabilities.shape[1], error)
+    classes = backend.positions_like(log_probabilities[0])
+    correct = backend.map(np.equal, labels[:, None], classes)
+    rows = log_probabilities.dtype.type(labels.size)
+
+    def share(values: Array) -> Array:
+        return backend.map(lambda v, correct, n: masked(v / -n, correct), values, correct, rows)
+
+    return backend.reduce(np.add, share(log_probabilities), (0, 1)).reshape(()), [share]
+
+
+def check_labels(name: str, scores: tuple[int, ...], labels: Array) -> ValueError:
+    """Check the shapes, and return the error for labels out of range, which only a device sees."""
+    if len(scores) != 2 or 0 in scores:
+        raise ShapeError(
+            f"{name}: expected scores of shape (rows, classes), at least one of each, got {scores}; "
+            "for a single example use scores[None]"
+        )
+    if labels.shape != scores[:1]:
+        raise ShapeError(
+            f"{name}: scores of shape {scores} need labels of shape {scores[:1]}, got "
+            f"{labels.shape}; flatten a column with reshape(-1), and make one-hot rows floats"
+        )
+    if scores[1] == 1:
+        raise ShapeError(
+            f"{name}: with one output per row the loss is always 0; give the model one output "
+            "per class, or use binary_cross_entropy_with_logits"
+        )
+    return labels_out_of_range(scores[1])
+
+
+def labels_out_of_range(classes: int) -> ValueError:
+    return ValueError(
+        f"a label is out of range: with {classes} classes, labels run from 0 to {classes - 1}"
+    )
+
+
+def mse_loss(backend: Backend, prediction: Array, target: Array) -> Result:
+    """y = (prediction - target) ** 2"""
+    error = backend.map(np.subtract, prediction, target)
+    return backend.map(np.square, error), (
+        lambda grad: backend.map(lambda g, error: g * error * 2, grad, error),
+        lambda grad: backend.map(lambda g, error: g * error * -2, grad, error),
+    )
+
+
+def binary_cross_entropy(backend: Backend, p: Array, target: Array) -> Result:
+    """y = -target * ln p - (1 - target) * ln(1 - p), with each logarithm held above -100"""
+    _check_unit(backend, p, "binary_cross_entropy: probabilities must lie in [0, 1]; for raw "
+                "scores use binary_cross_entropy_with_logits")  # fmt: skip
+    _check_unit(backend, target, "binary_cross_entropy: targets must lie in [0, 1]")
+    y = backend.map(lambda p, t: (t - 1) * _log(1 - p) - t * _log(p), p, target)
+    return y, (
+        lambda grad: backend.map(
+            lambda g, p, t: (p - t) / np.maximum((1 - p) * p, 1e-12) * g, grad, p, target
+        ),
+        lambda grad: backend.map(lambda g, p: (_log(1 - p) - _log(p)) * g, grad, p),
+    )
+
+
+def binary_cross_entropy_with_logits(backend: Backend, x: Array, target: Array) -> Result:
+    """y = binary_cross_entropy(sigmoid(x), target), in a form in which exp cannot overflow"""
+    _check_unit(backend, target, "binary_cross_entropy_with_logits: targets must lie in [0, 1]")
+    y = backend.map(lambda x, t: np.maximum(x, 0) - x * t + np.log1p(np.exp(-np.abs(x))), x, target)
+    return y, (
+        lambda grad: backend.map(lambda g, x, t: (1 / (1 + np.exp(-x)) - t) * g, grad, x, target),
+        lambda grad: backend.map(lambda g, x: -g * x, grad, x),
+    )
+
+
+def _log(p: Array) -> Array:
+    return np.maximum(np.log(p), -100)
+
+
+def _check_unit(backend: Backend, x: Array, message: str) -> None:
+    backend.check_range(backend.map(lambda x: (x < 0) | (x > 1), x), 0, 1, ValueError(message))

@@ -1,0 +1,144 @@
+"""``fit``: the training loop that you would write by hand, with bookkeeping."""
+
+from __future__ import annotations
+
+import math
+import time
+from collections.abc import Iterator
+from dataclasses import dataclass, field
+
+import numpy as np
+
+from minnn import dtypes, nn
+from minnn.backends import backend_for
+from minnn.data.batching import same_rows, shuffled, spans, take
+from minnn.ops import checks
+from minnn.ops.losses import labels_out_of_range
+from minnn.optim import Optimizer
+from minnn.tensor import Operand, Tensor
+from minnn.training.measure import Loss, checked_loss, evaluate, mode
+from minnn.training.progress import progress_bar
+
+
+@dataclass
+class History:
+    """One entry per epoch in each list. Without validation data, the ``val_`` lists stay empty."""
+
+    loss: list[float] = field(default_factory=list)  #: The mean training loss over the rows.
+    val_loss: list[float] = field(default_factory=list)  #: The loss on the validation data.
+    val_accuracy: list[float | None] = field(default_factory=list)  #: None for regression.
+    seconds: list[float] = field(default_factory=list)  #: Training time, without validation.
+
+
+def fit(
+    model: nn.Layer,
+    x: Operand,
+    y: Operand,
+    *,
+    loss: Loss,
+    optimizer: Optimizer,
+    epochs: int,
+    batch_size: int,
+    validation: tuple[Operand, Operand] | None = None,
+    progress: bool = True,
+) -> History:
+    """Train on shuffled batches of (x, y), which must be on the model's device.
+
+    ``loss`` is any function of (outputs, targets). ``validation`` is a pair (x, y) to measure
+    after each epoch. Raises FloatingPointError if the loss stops being a finite number.
+    """
+    trainer = Trainer(model, x, y, loss, optimizer, batch_size, validation)
+    for epoch in range(1, checks.count("fit", "epochs", epochs, least=0) + 1):
+        trainer.epoch(epoch, epochs, progress)
+    return trainer.history
+
+
+class Trainer:
+    """``fit`` an epoch at a time, for a caller that has things to do in between."""
+
+    def __init__(
+        self,
+        model: nn.Layer,
+        x: Operand,
+        y: Operand,
+        loss: Loss,
+        optimizer: Optimizer,
+        batch_size: int,
+        validation: tuple[Operand, Operand] | None = None,
+    ) -> None:
+        self.model, self.loss, self.optimizer = model, checked_loss(loss), optimizer
+        self.data = same_rows("fit", x, y)
+        self.rows, self.device = len(self.data[0]), self.data[0].device
+        if not self.rows:
+            raise ValueError("fit: there are no rows to train on")
+        self.spans = spans(self.rows, checks.count("fit", "batch_size", batch_size))
+        self.validation = None
+        if validation is not None:
+            if not isinstance(validation, tuple | list) or len(validation) != 2:
+                raise TypeError("fit: validation is a pair (x, y); minnn.data.split makes one")
+            self.validation = same_rows("fit(validation=)", *validation)
+            checks.same_device("fit(validation=)", self.device, self.validation[0].device)
+        self.history = History()
+        self._labels_checked = False
+
+    def step(self, inputs: Tensor, targets: Tensor) -> Tensor:
+        """The four lines at the heart of all training."""
+        self.optimizer.zero_grad()
+        outputs = self.model(inputs)
+        loss = self.loss(outputs, targets)
+        if not self._labels_checked:
+            self._check_labels(outputs, loss)
+        loss.backward()
+        self.optimizer.step()
+        return loss
+
+    def epoch(self, number: int, of: int, progress: bool) -> None:
+        """Go once through the data, and add an entry to ``history``."""
+        start, backend = time.perf_counter(), backend_for(self.device)
+        # The losses stay on the device until the epoch ends: reading one would make a GPU wait.
+        losses = backend.full((len(self.spans),), 0, dtypes.FLOAT32, self.device)
+        with progress_bar(f"epoch {number}/{of}", len(self.spans), progress) as bar:
+            with mode(self.model, training=True):
+                for _ in self._steps(shuffled(self.rows, self.device), losses):
+                    bar.update()
+            sizes = [span.stop - span.start for span in self.spans]
+            with np.errstate(all="ignore"):
+                loss = float(np.average(backend.to_host(losses), weights=sizes))
+            if not math.isfinite(loss):
+                raise FloatingPointError(
+                    f"fit: the loss became {'NaN' if math.isnan(loss) else 'infinite'} in epoch "
+                    f"{number}. Most often the learning rate is too high: try a tenth of it. To "
+                    "find the op at fault, train a fresh model inside `with minnn.detect_nan():`"
+                )
+            self.history.loss.append(loss)
+            self.history.seconds.append(time.perf_counter() - start)
+            bar.set_postfix_str(f"loss {loss:.4f}{self._validate()}")
+
+    def _steps(self, order: object, losses: object) -> Iterator[None]:
+        backend = backend_for(self.device)
+        for position, span in enumerate(self.spans):
+            loss = self.step(*take(self.data, order[span]))  # type: ignore[index]
+            backend.copy_into(losses[position : position + 1], loss._array)  # type: ignore[index]
+            yield
+
+    def _validate(self) -> str:
+        if self.validation is None:
+            return ""
+        result = evaluate(self.model, *self.validation, loss=self.loss)
+        assert result.loss is not None
+        self.history.val_loss.append(result.loss)
+        self.history.val_accuracy.append(result.accuracy)
+        accuracy = "" if result.accuracy is None else f", val accuracy {result.accuracy:.1%}"
+        return f", val loss {result.loss:.4f}{accuracy}"
+
+    def _check_labels(self, outputs: Tensor, loss: Tensor) -> None:
+        """Only the first output tells how many classes there are. Check every label against it."""
+        if not isinstance(loss, Tensor):
+            raise TypeError(f"fit: the loss must return a Tensor, not {type(loss).__name__}")
+        self._labels_checked = True
+        if loss._node is not None and loss._node.name in ("cross_entropy", "nll_loss"):
+            for _, y in filter(None, (self.data, self.validation)):
+                if y.ndim == 1 and y.size and isinstance(outputs, Tensor):
+                    labels = y._read()
+                    if labels.min() < 0 or labels.max() >= outputs.shape[-1]:
+                        raise labels_out_of_range(outputs.shape[-1])

@@ -1,0 +1,44 @@
+"""One suite for every device: a test that takes ``device`` runs on each of them."""
+
+import pytest
+from hypothesis import HealthCheck, settings
+
+import minnn
+
+settings.register_profile(
+    "seeded",
+    derandomize=True,
+    database=None,
+    deadline=None,  # the first example on a device compiles its kernels
+    max_examples=15,
+    suppress_health_check=[HealthCheck.function_scoped_fixture, HealthCheck.too_slow],
+)
+settings.load_profile("seeded")
+
+CUDA = pytest.param("cuda", marks=pytest.mark.gpu)
+
+
+def pytest_runtest_setup(item):
+    if item.get_closest_marker("gpu") and "cuda" not in minnn.devices():
+        pytest.skip("needs a real GPU")
+
+
+@pytest.fixture(params=["cpu", "sim", CUDA])
+def device(request):
+    return request.param
+
+
+@pytest.fixture(params=["sim", CUDA])
+def kernel_device(request):
+    """The devices that run kernels."""
+    return request.param
+
+
+@pytest.fixture
+def torch():
+    return pytest.importorskip("torch", reason="needs PyTorch, the oracle: pip install torch")
+
+
+@pytest.fixture(autouse=True)
+def seeded():
+    minnn.manual_seed(0)
