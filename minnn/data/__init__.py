@@ -1,7 +1,18 @@
 """Data sets, and ways to cut them up. Everything here returns tensors on the host."""
 
 from minnn.data.batching import batches, one_hot, split
-from minnn.data.idx import mnist
+from minnn.data.digit import load_digit
+from minnn.data.fashion import fashion_mnist
+from minnn.data.idx import load_idx, mnist
 from minnn.data.synthetic import spirals
 
-__all__ = ["batches", "mnist", "one_hot", "spirals", "split"]
+__all__ = [
+    "batches",
+    "fashion_mnist",
+    "load_digit",
+    "load_idx",
+    "mnist",
+    "one_hot",
+    "spirals",
+    "split",
+]

@@ -1,0 +1,142 @@
+"""Telling the ink of a digit from paper, shadows, ruled lines and specks."""
+
+from __future__ import annotations
+
+from typing import Any, TypeAlias
+
+import numpy as np
+from numpy.typing import NDArray
+
+Plane: TypeAlias = NDArray[np.floating[Any]]  # one number per pixel
+Mask: TypeAlias = NDArray[np.bool_]
+
+FAINTEST = 0.08  # the share of the paper's light that a stroke must take away
+SPECK = 12  # a mark shorter than this many pixels is dirt
+
+
+def find_digit(grey: Plane) -> Plane | None:
+    """The ink of the main mark, from 0 to 1 and cropped to the mark; None if there is none."""
+    if not _ink_is_dark(grey):
+        grey = 1 - grey
+    digit = _main_mark(_without_ruling(_darkness(grey, _paper(grey))))
+    if digit is not None and (np.divide(digit.shape, grey.shape) > 0.85).any():
+        # In so close a crop, a stroke along the edge passes for a shadow or for a ruled line.
+        return _main_mark(_darkness(grey, _paper(grey, beyond=float(np.median(grey)))))
+    return digit
+
+
+def resized(plane: Plane, longer_side: int) -> Plane:
+    """Scale, with anti-aliasing, keeping the proportions."""
+    from PIL import Image
+
+    height, width = (max(1, round(n * longer_side / max(plane.shape))) for n in plane.shape)
+    picture = Image.fromarray(plane.astype(np.float32, copy=False))
+    return np.asarray(picture.resize((width, height), Image.Resampling.BICUBIC)).clip(0, 1)
+
+
+def spread(plane: Plane, reach: int) -> Plane:
+    """The largest value within ``reach`` of each pixel. The plane loses ``reach`` on each side."""
+    for _axis in range(2):
+        window = 1
+        while step := min(window, 2 * reach + 1 - window):  # each pass doubles the window
+            plane, window = np.maximum(plane[:-step], plane[step:]), window + step
+        plane = plane.T
+    return plane
+
+
+def _paper(grey: Plane, beyond: float | None = None) -> Plane:
+    """The picture without dark strokes: spread the light over them, then shrink it back.
+
+    Shadows are wider than strokes, so they stay. ``beyond`` is the brightness outside the picture.
+    """
+    reach = max(grey.shape) // 8
+    if beyond is None:
+        padded = np.pad(grey, 2 * reach, mode="edge")
+    else:
+        padded = np.pad(grey, 2 * reach, constant_values=beyond)
+    return -spread(-spread(padded, reach), reach)
+
+
+def _ink_is_dark(grey: Plane) -> bool:
+    """Ink is the narrow thing that departs from the usual tone around it, one way or the other."""
+    small = resized(grey, 32)
+    around = np.lib.stride_tricks.sliding_window_view(np.pad(small, 10, "symmetric"), (21, 21))
+    nearest = np.ix_(*(np.arange(n) * m // n for n, m in zip(grey.shape, small.shape, strict=True)))
+    usual = np.median(around, axis=(2, 3))[nearest]
+    darker = np.minimum(_paper(grey), usual) - grey
+    lighter = grey - np.maximum(-_paper(-grey), usual)
+    return bool((darker.clip(0) ** 3).sum() >= (lighter.clip(0) ** 3).sum())
+
+
+def _darkness(grey: Plane, paper: Plane) -> Plane:
+    """The share of the paper's light that each pixel lacks, which is the same in sun and shade."""
+    ink = (paper - grey) / np.maximum(paper, 0.4 * paper.max() + 1e-3)
+    # The grain of the paper darkens every pixel a little; ink is what goes well beyond that.
+    low, usual = np.quantile(ink, [0.1, 0.4])
+    ink = ink - usual
+    return np.where(ink > 4 * (usual - low), ink, 0)
+
+
+def _without_ruling(ink: Plane) -> Plane:
+    """Rub out thin straight lines that cross the whole picture, along it or down it."""
+    reach = max(2, max(ink.shape) // 64)
+    for _axis in range(2):
+        width = ink.shape[1]
+        rows, columns = np.nonzero(ink > FAINTEST / 2)
+        values, ruled = ink[rows, columns], np.zeros(len(rows), bool)
+        for rise in range(-width // 4, width // 4 + 1):
+            start = rows - columns * rise // width + width  # the same all along a line of this rise
+            on_line = np.bincount(start) > 0.9 * width
+            if on_line.any():
+                beside = np.convolve(on_line, np.ones(reach | 1), "same") > 0
+                ruled |= beside[start] & (values < 1.6 * np.median(values[on_line[start]]))
+        rows, columns, padded = rows[ruled], columns[ruled], np.pad(ink, [(reach, reach), (0, 0)])
+        ink = ink.copy()
+        # A stroke that crosses a line has ink above and below it, and stays whole.
+        ink[rows, columns] = np.minimum(padded[rows, columns], padded[rows + 2 * reach, columns])
+        ink = ink.T
+    return ink
+
+
+def _main_mark(ink: Plane) -> Plane | None:
+    """The heaviest piece of ink, together with the sizeable pieces close to it."""
+    if ink.max() < FAINTEST:
+        return None
+    pieces = _pieces(ink > max(FAINTEST / 2, 0.25 * ink.max()))
+    weights = np.bincount(pieces.ravel(), ink.ravel())
+    weights[0] = 0
+    # What runs off the picture is more often a table, a finger or a neighbour than the digit.
+    weights[np.r_[pieces[0], pieces[-1], pieces[:, 0], pieces[:, -1]]] *= 0.1
+    heaviest, *others = np.argsort(-weights)[: min(10, (weights > 0.03 * weights.max()).sum())]
+    mark = pieces == heaviest
+    low, high = _bounds(mark)
+    for other in others:
+        other_low, other_high = _bounds(pieces == other)
+        if max(*(other_low - high), *(low - other_high)) < 0.4 * max(high - low):
+            mark |= pieces == other
+            low, high = _bounds(mark)
+    if max(high - low) < SPECK:
+        return None
+    full = np.quantile(ink[mark], 0.6)
+    return np.where(mark, ink / full, 0)[low[0] : high[0], low[1] : high[1]].clip(0, 1)
+
+
+def _pieces(inked: Mask) -> NDArray[np.intp]:
+    """Give the pixels of each connected piece one number, and the paper 0."""
+    places = np.nonzero(inked)
+    pieces = np.zeros(np.add(inked.shape, 2), np.intp)
+    inner = pieces[1:-1, 1:-1]
+    inner[places] = np.arange(1, len(places[0]) + 1)
+    own = inner[places]
+    neighbours = np.stack([pieces[i:, j:][places] for i in range(3) for j in range(3)])
+    leader = np.arange(len(own) + 1)
+    while ((best := leader[neighbours].max(axis=0)) > leader[own]).any():
+        np.maximum.at(leader, leader[own], best)  # follow the highest leader next door...
+        while (leader != leader[leader]).any():  # ...and whomever that one follows
+            leader = leader[leader]
+    return leader[inner]
+
+
+def _bounds(mask: Mask) -> tuple[NDArray[np.intp], NDArray[np.intp]]:
+    places = np.argwhere(mask)
+    return places.min(axis=0), places.max(axis=0) + 1
