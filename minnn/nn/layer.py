@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import textwrap
-from collections.abc import Iterable, Iterator, Mapping
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from typing import Any, Self
 
 from numpy.typing import DTypeLike
@@ -12,6 +12,7 @@ from minnn import dtypes
 from minnn.backends import backend_for
 from minnn.errors import ShapeError
 from minnn.habits import LayerHabits
+from minnn.nn import summary
 from minnn.observe import watched
 from minnn.ops.layout import move
 from minnn.tensor import Operand, Tensor, as_tensor, wrap
@@ -137,6 +138,14 @@ class Layer(LayerHabits):
     toHost = to_host
 
     # Showing it
+
+    def summary(self, input_shape: int | Sequence[int]) -> None:
+        """Print each layer's output shape and number of parameters, in the order that they run.
+
+        ``input_shape`` includes the batch axis, as in ``(64, 1, 28, 28)``. If the model cannot
+        take that shape, it is read as one example, and the table shows a batch of 1.
+        """
+        print(summary.table(self, input_shape))
 
     def _settings(self) -> str:
         """What stands in the brackets of the repr."""

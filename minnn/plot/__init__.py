@@ -4,8 +4,19 @@ Each function takes tensors on any device, changes nothing that it is given, and
 matplotlib figure: ``savefig`` it, call ``plt.show()``, or let a notebook show it.
 """
 
+from minnn.plot.autograd import graph
 from minnn.plot.classes import confusion, decision_boundary
 from minnn.plot.curves import history
+from minnn.plot.layers import layer_statistics
 from minnn.plot.pictures import images, mistakes, weights
 
-__all__ = ["confusion", "decision_boundary", "history", "images", "mistakes", "weights"]
+__all__ = [
+    "confusion",
+    "decision_boundary",
+    "graph",
+    "history",
+    "images",
+    "layer_statistics",
+    "mistakes",
+    "weights",
+]
