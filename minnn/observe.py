@@ -21,7 +21,7 @@ class Observer:
     update    the optimizer's         ``(...) -> list`` of the parameters' new arrays
     launch    the kernel's            ``(Launch) -> (reads, writes)``, or None on a GPU
     copy      "to_device", "to_host"  ``(destination, source) -> None``
-    allocate  the device's            ``(nbytes) -> memory``, when the pool has none
+    allocate  the device's            ``(count, dtype) -> memory``, if the pool has none
     note      a sentence              ``() -> None``
     ========  ======================  ====================================================
     """

@@ -1,0 +1,160 @@
+"""The matrix product.
+
+Both kernels compute ``out[part, batch] = a[batch] @ b[batch] + bias`` over one part of the inner
+axis. They are given ``a`` transposed, so that both operands are (batch, k, column) and load alike.
+"""
+
+from __future__ import annotations
+
+import math
+from functools import cache
+from typing import Any
+
+import numpy as np
+
+from minnn.backends.cuda import layout
+from minnn.backends.cuda.language import THREADS, Cells, blocks, cuda, divide
+from minnn.backends.cuda.reduce import reduce
+from minnn.backends.cuda.runtime.array import DeviceArray
+from minnn.backends.cuda.tiles import (
+    DEPTH,
+    ENOUGH_BLOCKS,
+    SIDE,
+    SKEW,
+    cell_to_load,
+    multiply_tiles,
+    share_of,
+    splits_for,
+    spot,
+)
+from minnn.backends.interface import Shape
+
+
+@cuda.jit(device=True)
+def corner(out: Cells, side: int) -> tuple[int, int, int]:
+    """The batch, the top row and the left column of this block's tile."""
+    rest, tile_column = divide(cuda.blockIdx.x, (out.shape[3] + side - 1) // side)
+    batch, tile_row = divide(rest, (out.shape[2] + side - 1) // side)
+    return batch, tile_row * side, tile_column * side
+
+
+@cuda.jit(device=True)
+def load_tile(
+    tile: Cells, matrix: Cells, batch: int, first_k: int, first_column: int, width: int
+) -> None:
+    """The block's threads copy a tile between them, with zeros beyond the matrix's edge."""
+    for turn in range(DEPTH * width // THREADS):
+        k, column = cell_to_load(turn, width, matrix.strides[1] < matrix.strides[2])
+        if first_k + k < matrix.shape[1] and first_column + column < matrix.shape[2]:
+            tile[k, column] = matrix[batch, first_k + k, first_column + column]
+        else:
+            tile[k, column] = 0
+
+
+@cuda.jit
+def shared_tiles(out: Cells, a: Cells, b: Cells, bias: Cells) -> None:
+    """Each thread computes one element, and each block a 16 x 16 tile.
+
+    The block fetches each operand element from global memory once, and then uses it 16 times.
+    """
+    a_tile = cuda.shared.array((DEPTH, SIDE), out.dtype)
+    b_tile = cuda.shared.array((DEPTH, SIDE), out.dtype)
+    batch, top, left = corner(out, SIDE)
+    first, last = share_of(a.shape[1])
+    total = out.dtype.type(0)
+    for first_k in range(first, last, DEPTH):
+        load_tile(a_tile, a, batch, first_k, top, SIDE)
+        load_tile(b_tile, b, batch, first_k, left, SIDE)
+        cuda.syncthreads()  # nobody multiplies until the tiles are complete
+        for k in range(DEPTH):
+            total += a_tile[k, cuda.threadIdx.y] * b_tile[k, cuda.threadIdx.x]
+        cuda.syncthreads()  # nobody loads the next tiles while these are in use
+    row, column, part = top + cuda.threadIdx.y, left + cuda.threadIdx.x, cuda.blockIdx.y
+    if row < out.shape[2] and column < out.shape[3]:
+        out[part, batch, row, column] = total + bias[row, column] if part == 0 else total
+
+
+@cache
+def register_tiles_of(each: int) -> Any:
+    """The kernel in which a thread computes ``each`` x ``each`` elements."""
+    side = SIDE * each
+    padded = side + SKEW
+
+    @cuda.jit
+    def register_tiles(out: Cells, a: Cells, b: Cells, bias: Cells) -> None:
+        """Each thread keeps a square of totals in registers, and each block a larger tile.
+
+        A value read from shared memory now serves a whole row or column of that square.
+        """
+        a_tile = cuda.shared.array((DEPTH, padded), out.dtype)
+        b_tile = cuda.shared.array((DEPTH, padded), out.dtype)
+        totals = cuda.local.array((each, each), out.dtype)
+        for i in range(each):
+            for j in range(each):
+                totals[i, j] = 0
+        batch, top, left = corner(out, side)
+        first, last = share_of(a.shape[1])
+        for first_k in range(first, last, DEPTH):
+            load_tile(a_tile, a, batch, first_k, top, side)
+            load_tile(b_tile, b, batch, first_k, left, side)
+            cuda.syncthreads()
+            multiply_tiles(totals, a_tile, b_tile, each, each)
+            cuda.syncthreads()
+        part = cuda.blockIdx.y
+        for i in range(each):
+            for j in range(each):
+                row = top + spot(cuda.threadIdx.y, i, each)
+                column = left + spot(cuda.threadIdx.x, j, each)
+                if row < out.shape[2] and column < out.shape[3]:
+                    total = totals[i, j]
+                    out[part, batch, row, column] = (
+                        total + bias[row, column] if part == 0 else total
+                    )
+
+    return register_tiles
+
+
+def plan(batch: int, rows: int, inner: int, columns: int, itemsize: int = 4) -> tuple[int, int]:
+    """The elements per thread along each side, and the parts of the inner axis."""
+    each = 1 if min(rows, columns) <= 32 else 4
+    # The largest tiles pay only if they still fill the GPU, and in float64 run out of registers.
+    if each == 4 and itemsize == 4 and _tiles(batch, rows, columns, 8) >= ENOUGH_BLOCKS:
+        each = 8 if min(rows, columns) > 64 else 4
+    return each, splits_for(_tiles(batch, rows, columns, each), inner)
+
+
+def _tiles(batch: int, rows: int, columns: int, each: int) -> int:
+    return batch * blocks(rows, SIDE * each) * blocks(columns, SIDE * each)
+
+
+def matmul(
+    a: DeviceArray,
+    b: DeviceArray,
+    bias: DeviceArray | None = None,
+    like: DeviceArray | None = None,
+    *,
+    rung: tuple[int, int] | None = None,
+) -> DeviceArray:
+    """``rung`` overrides ``plan``, for tests and benchmarks."""
+    stack = () if a.ndim == b.ndim == 2 else np.broadcast_shapes(a.shape[:-2], b.shape[:-2])
+    batch, (rows, inner), columns = math.prod(stack), a.shape[-2:], b.shape[-1]
+    if not batch * rows * columns:
+        return layout.empty_like(a, (*stack, rows, columns))
+    each, parts = rung or plan(batch, rows, inner, columns, a.dtype.itemsize)
+    kernel = shared_tiles if each == 1 else register_tiles_of(each)
+    out = layout.empty_like(a, (parts, batch, rows, columns))
+    a.runtime.launch(
+        kernel, (_tiles(batch, rows, columns, each), parts), (SIDE, SIDE),
+        out, _stacked(a, stack).swapaxes(1, 2), _stacked(b, stack),
+        or_zero(bias, a).broadcast_to((rows, columns)),
+    )  # fmt: skip
+    return reduce(np.add, out, (0,)).reshape((*stack, rows, columns))
+
+
+def or_zero(bias: DeviceArray | None, x: DeviceArray) -> DeviceArray:
+    """A missing bias is one zero, broadcast: no second kernel is needed for that case."""
+    return x.runtime.constant(np.zeros, (), x.dtype) if bias is None else bias
+
+
+def _stacked(x: DeviceArray, stack: Shape) -> DeviceArray:
+    return x.broadcast_to(stack + x.shape[-2:]).reshape((math.prod(stack), *x.shape[-2:]))

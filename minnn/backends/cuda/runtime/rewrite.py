@@ -1,0 +1,208 @@
+"""Turn a kernel's source into a function that runs one thread on the CPU.
+
+=============================  ===============================================================
+in the kernel                  in the simulator
+=============================  ===============================================================
+``a[i]``, ``a[i] = v``         a checked ``load`` or ``store``
+``cuda.threadIdx.x``           a field of the machine, which the scheduler sets for each thread
+``cuda.syncthreads()``         ``yield``: the thread is a generator, and waits for its next turn
+``cuda.shared.array(...)``     one more argument, the same for all the threads of a block
+=============================  ===============================================================
+"""
+
+from __future__ import annotations
+
+import ast
+import inspect
+import linecache
+import textwrap
+from functools import cache
+from typing import Any, NamedTuple
+
+from numba import njit
+
+from minnn.backends.cuda.language import cuda
+from minnn.backends.cuda.runtime import checked
+from minnn.errors import DeviceError
+
+#: What a thread yields when it has finished; a barrier yields its site.
+DONE = -1
+#: The file and line of every load, store and barrier. Compiled code refers to them by position.
+sites: list[tuple[str, int]] = []
+
+
+def describe(site: int) -> str:
+    file, line = sites[site]
+    return f"{file}:{line}: {linecache.getline(file, line).strip()}"
+
+
+class Thread(NamedTuple):
+    """A rewritten kernel: ``run(machine, *arguments, *scratch)``."""
+
+    run: Any
+    has_barriers: bool
+    scratch: list[tuple[str, Any]]  # "shared" or "local", and code that gives (shape, dtype)
+    setup: list[Any]  # the code of the assignments that those may depend on
+    names: dict[str, Any]  # what the kernel's global names mean
+
+
+@cache
+def rewritten(function: Any, is_kernel: bool = True) -> Thread:
+    try:
+        lines, first_line = inspect.getsourcelines(function)
+    except OSError:
+        raise DeviceError(
+            f"'sim' needs the source of {function.__name__}: define it in a file or a notebook cell"
+        ) from None
+    tree = ast.parse(textwrap.dedent("".join(lines)))
+    ast.increment_lineno(tree, first_line - 1)
+    definition = tree.body[0]
+    assert isinstance(definition, ast.FunctionDef)
+    rewriter = _Rewriter(function, is_kernel)
+    setup = [
+        compile(ast.Module([line], []), rewriter.file, "exec")
+        for line in definition.body
+        if isinstance(line, ast.Assign) and not any(map(rewriter.cuda_name, ast.walk(line)))
+    ]
+    rewriter.has_barriers = any(rewriter.cuda_name(n) == "syncthreads" for n in ast.walk(tree))
+    definition.decorator_list, definition.returns = [], None
+    rewriter.generic_visit(definition)
+    if rewriter.has_barriers:
+        definition.body += ast.parse(f"yield {DONE}").body
+    own = [argument.arg for argument in definition.args.args]
+    scratch = [f"scratch_{number}_" for number in range(len(rewriter.scratch))]
+    definition.args.args = [ast.arg(name) for name in ("machine_", *own, *scratch)]
+    namespace = {**rewriter.names, "checked_": checked}
+    exec(compile(ast.fix_missing_locations(tree), rewriter.file, "exec"), namespace)
+    run = njit(no_cpython_wrapper=True, **checked.OPTIONS)(namespace[definition.name])
+    return Thread(run, rewriter.has_barriers, rewriter.scratch, setup, rewriter.names)
+
+
+class _Rewriter(ast.NodeTransformer):
+    def __init__(self, function: Any, is_kernel: bool) -> None:
+        self.function, self.is_kernel, self.has_barriers = function, is_kernel, False
+        # A kernel gets the machine inside an array: a generator would keep a copy of a bare record.
+        self.machine = "machine_[0]" if is_kernel else "machine_"
+        self.file = function.__code__.co_filename
+        self.names = {**function.__globals__, **inspect.getclosurevars(function).nonlocals}
+        self.scratch: list[tuple[str, Any]] = []
+
+    def meaning(self, node: ast.AST) -> Any:
+        """The object that a global name, dotted or not, stands for."""
+        if isinstance(node, ast.Name) and node.id not in self.function.__code__.co_varnames:
+            return self.names.get(node.id)
+        if isinstance(node, ast.Attribute) and inspect.ismodule(owner := self.meaning(node.value)):
+            return getattr(owner, node.attr, None)
+        return None
+
+    def cuda_name(self, node: ast.AST) -> str:
+        """``"shared.array"`` for ``cuda.shared.array``, and ``""`` for what is not CUDA's."""
+        if not isinstance(node, ast.Attribute):
+            return ""
+        if self.meaning(node.value) is cuda:
+            return node.attr
+        return f"{owner}.{node.attr}" if (owner := self.cuda_name(node.value)) else ""
+
+    def code(self, text: str, like: Any) -> Any:
+        """Parse ``text``, placed at the line of ``like`` so that Numba's errors point there."""
+        statements = ast.parse(text).body
+        for node in (node for statement in statements for node in ast.walk(statement)):
+            ast.copy_location(node, like)
+        return statements if isinstance(like, ast.stmt) else statements[0].value  # type: ignore[attr-defined]
+
+    def text(self, node: ast.AST) -> str:
+        return ast.unparse(self.visit(node))
+
+    def site(self, node: Any) -> int:
+        sites.append((self.file, node.lineno))
+        return len(sites) - 1
+
+    def refuse(self, node: Any, problem: str) -> DeviceError:
+        return DeviceError(f"{self.function.__name__}: {problem}\n  {describe(self.site(node))}")
+
+    def element(self, array: ast.expr, index: ast.expr) -> str:
+        """The arguments with which a load or a store finds its element."""
+        if any(isinstance(node, ast.Slice) for node in ast.walk(index)):
+            raise self.refuse(array, "'sim' takes no slices; use one integer for each axis")
+        return f"{self.machine}, {self.site(array)}, {self.text(array)}, {self.text(index)}"
+
+    def visit_Subscript(self, node: ast.Subscript) -> Any:
+        of_layout = isinstance(node.value, ast.Attribute) and node.value.attr in (
+            "shape",
+            "strides",
+        )
+        if of_layout:
+            return self.generic_visit(node)
+        return self.code(f"checked_.load({self.element(node.value, node.slice)})", node)
+
+    def visit_Assign(self, node: ast.Assign) -> Any:
+        stores: list[str] = []
+
+        def target(place: ast.expr) -> str:
+            if isinstance(place, ast.Tuple):
+                return "(" + "".join(f"{target(part)}, " for part in place.elts) + ")"
+            if not isinstance(place, ast.Subscript):
+                return ast.unparse(place)
+            name = f"value_{len(sites)}_"
+            stores.append(f"checked_.store({self.element(place.value, place.slice)}, {name})")
+            return name
+
+        assignment = " = ".join([*map(target, node.targets), self.text(node.value)])
+        return self.code("\n".join([assignment, *stores]), node)
+
+    def visit_AugAssign(self, node: ast.AugAssign) -> Any:
+        if not isinstance(node.target, ast.Subscript):
+            return self.generic_visit(node)
+        element = self.element(node.target.value, node.target.slice)
+        old = self.code(f"checked_.load({element})", node.target)
+        new = ast.unparse(ast.BinOp(old, node.op, self.visit(node.value)))
+        return self.code(f"checked_.store({element}, {new})", node)
+
+    def visit_Return(self, node: ast.Return) -> Any:
+        if self.is_kernel and node.value is not None and ast.unparse(node.value) != "None":
+            raise self.refuse(node, "a kernel returns nothing; store the result in its output")
+        if self.has_barriers:
+            return self.code(f"yield {DONE}", node)  # and it is never resumed
+        return self.generic_visit(node)
+
+    def visit_Attribute(self, node: ast.Attribute) -> Any:
+        name = self.cuda_name(node)
+        if name.replace(".", "_") in checked.MACHINE.names:  # type: ignore[operator]
+            return self.code(f"{self.machine}.{name.replace('.', '_')}", node)
+        if name == "warpsize":
+            return self.code("32", node)
+        if name:
+            raise self.refuse(node, f"'sim' does not have cuda.{name}")
+        if node.attr in ("shape", "strides", "size", "ndim", "dtype"):
+            return self.code(f"checked_.plain({self.text(node.value)}).{node.attr}", node)
+        return self.generic_visit(node)
+
+    def visit_Call(self, node: ast.Call) -> Any:
+        name, callee = self.cuda_name(node.func), self.meaning(node.func)
+        if name in ("syncthreads", "shared.array", "local.array") and not self.is_kernel:
+            raise self.refuse(node, f"'sim' needs cuda.{name} in the kernel's own body")
+        if name == "syncthreads":
+            return self.code(f"(yield {self.site(node)})", node)
+        if name in ("shared.array", "local.array"):
+            node.func = self.code("lambda shape, dtype: (shape, dtype)", node)
+            argument = f"scratch_{len(self.scratch)}_"
+            self.scratch.append((name[:-6], compile(ast.unparse(node), self.file, "eval")))
+            local = f"checked_.own({self.machine}, {argument})"
+            return self.code(local if name == "local.array" else argument, node)
+        if name in ("grid", "gridsize"):
+            along = "{0}.blockIdx_{1} * {0}.blockDim_{1} + {0}.threadIdx_{1}"
+            along = along if name == "grid" else "{0}.gridDim_{1} * {0}.blockDim_{1}"
+            axes = "xyz"[: ast.literal_eval(node.args[0])]
+            return self.code(", ".join(along.format(self.machine, axis) for axis in axes), node)
+        if name == "atomic.add":
+            array, index, value = node.args
+            call = f"checked_.atomic_add({self.element(array, index)}, {self.text(value)})"
+            return self.code(call, node)
+        if isinstance(node.func, ast.Name) and node.func.id == "len":
+            return self.code(f"len(checked_.plain({self.text(node.args[0])}))", node)
+        if hasattr(callee, "py_func"):  # a device function, which gets the same treatment
+            alias = f"device_{len(self.names)}_"
+            self.names[alias] = rewritten(callee.py_func, False).run
+            node.func = self.code(alias, node)
+            node.args.insert(0, self.code(self.machine, node))
+        return self.generic_visit(node)
