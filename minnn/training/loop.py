@@ -4,20 +4,26 @@ from __future__ import annotations
 
 import math
 import time
-from collections.abc import Iterator
+from collections.abc import Callable
 from dataclasses import dataclass, field
+from typing import TYPE_CHECKING
 
 import numpy as np
 
-from minnn import dtypes, nn
+from minnn import nn, randomness
 from minnn.backends import backend_for
+from minnn.backends.interface import Array
 from minnn.data.batching import same_rows, shuffled, spans, take
+from minnn.observe import note
 from minnn.ops import checks
 from minnn.ops.losses import labels_out_of_range
 from minnn.optim import Optimizer
 from minnn.tensor import Operand, Tensor
 from minnn.training.measure import Loss, checked_loss, evaluate, mode
 from minnn.training.progress import progress_bar
+
+if TYPE_CHECKING:
+    from minnn.training.replay import Replay
 
 
 @dataclass
@@ -79,7 +85,10 @@ class Trainer:
             self.validation = same_rows("fit(validation=)", *validation)
             checks.same_device("fit(validation=)", self.device, self.validation[0].device)
         self.history = History()
+        self._backend = backend_for(self.device)
         self._labels_checked = False
+        self._losses: Array = None
+        self._replay: Replay | None = None
 
     def step(self, inputs: Tensor, targets: Tensor) -> Tensor:
         """The four lines at the heart of all training."""
@@ -94,16 +103,13 @@ class Trainer:
 
     def epoch(self, number: int, of: int, progress: bool) -> None:
         """Go once through the data, and add an entry to ``history``."""
-        start, backend = time.perf_counter(), backend_for(self.device)
-        # The losses stay on the device until the epoch ends: reading one would make a GPU wait.
-        losses = backend.full((len(self.spans),), 0, dtypes.FLOAT32, self.device)
+        start = time.perf_counter()
         with progress_bar(f"epoch {number}/{of}", len(self.spans), progress) as bar:
             with mode(self.model, training=True):
-                for _ in self._steps(shuffled(self.rows, self.device), losses):
-                    bar.update()
+                self._steps(shuffled(self.rows, self.device), bar.update)
             sizes = [span.stop - span.start for span in self.spans]
             with np.errstate(all="ignore"):
-                loss = float(np.average(backend.to_host(losses), weights=sizes))
+                loss = float(np.average(self._backend.to_host(self._losses), weights=sizes))
             if not math.isfinite(loss):
                 raise FloatingPointError(
                     f"fit: the loss became {'NaN' if math.isnan(loss) else 'infinite'} in epoch "
@@ -114,12 +120,38 @@ class Trainer:
             self.history.seconds.append(time.perf_counter() - start)
             bar.set_postfix_str(f"loss {loss:.4f}{self._validate()}")
 
-    def _steps(self, order: object, losses: object) -> Iterator[None]:
-        backend = backend_for(self.device)
-        for position, span in enumerate(self.spans):
-            loss = self.step(*take(self.data, order[span]))  # type: ignore[index]
-            backend.copy_into(losses[position : position + 1], loss._array)  # type: ignore[index]
-            yield
+    def _steps(self, order: Array, tick: Callable[[], object]) -> None:
+        def eagerly(position: int) -> None:
+            loss = self.step(*take(self.data, order[self.spans[position]]))._array
+            # The losses stay on the device until the epoch ends: reading one makes a GPU wait.
+            if self._losses is None:
+                self._losses = self._backend.full((len(self.spans),), 0, loss.dtype, self.device)
+            self._backend.copy_into(self._losses[position : position + 1], loss.reshape(1))
+            tick()
+
+        keys_before = randomness.stream.keys_used
+        eagerly(0)
+        middle = self.spans[1:-1]
+        if replay := self._replay_after(randomness.stream.keys_used - keys_before):
+            rows = order[middle[0].start : middle[-1].stop]
+            replay.run(rows.reshape((len(middle), rows.size // len(middle))), tick)
+        for position in range(1 + len(middle) if replay else 1, len(self.spans)):
+            eagerly(position)
+
+    def _replay_after(self, keys_per_step: int) -> Replay | None:
+        """What runs the steps between the first and the last (which may be short), on a device."""
+        if self.device == "cpu" or len(self.spans) < 4:
+            return None
+        from minnn.training.replay import Replay, obstacle  # the CPU never imports numba
+
+        if reason := obstacle(self.model, self.loss, self.optimizer, self.data):
+            note(f"fit ran every step eagerly, because {reason}")
+            return None
+        note("fit recorded one step and replayed it; replayed launches count under no op")
+        self._replay = self._replay or Replay(
+            self.step, self.model, self.optimizer, self.data, self._losses[1:], keys_per_step
+        )
+        return self._replay
 
     def _validate(self) -> str:
         if self.validation is None:
