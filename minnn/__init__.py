@@ -1,9 +1,15 @@
 """minnn: a small neural-network library, on NumPy or on its own CUDA kernels."""
 
-from minnn import data, nn, optim
+from typing import TYPE_CHECKING
+
+from minnn import data, habits, nn, optim, plot, tensor
 from minnn.autograd import no_grad
 from minnn.backends import devices, synchronize
+from minnn.checkpoint import load, save
+from minnn.debug.explain import explain
 from minnn.debug.gradcheck import gradcheck
+from minnn.debug.nans import detect_nan
+from minnn.debug.profile import profile
 from minnn.errors import DeviceError, ShapeError
 from minnn.functional.algebra import (
     argmax,
@@ -77,11 +83,15 @@ __all__ = [
     "DeviceError", "Evaluation", "Function", "History", "ShapeError", "Tensor", "abs", "add",
     "arange", "argmax", "avg_pool2d", "bernoulli", "binary_cross_entropy",
     "binary_cross_entropy_with_logits", "broadcast_add", "broadcast_to", "concatenate", "conv2d",
-    "conv2d_workspace", "cross_entropy", "data", "devices", "divide", "elementwise", "evaluate",
-    "exp", "fit", "full", "gradcheck", "hadamard", "launch", "local_response_norm", "log",
-    "log_softmax", "manual_seed", "matmul", "max", "max_pool2d", "maximum", "mean", "min",
-    "minimum", "mse_loss", "nll_loss", "nn", "no_grad", "norm", "normal", "ones", "optim", "power",
-    "predict", "relu", "repeat", "reshape", "sigmoid", "sign", "softmax", "sqrt", "square",
-    "subtract", "sum", "synchronize", "tanh", "transpose", "uniform", "use_matmul", "where",
-    "zeros", "zeros_like",
+    "conv2d_workspace", "cross_entropy", "data", "detect_nan", "devices", "divide", "elementwise",
+    "evaluate", "exp", "explain", "fit", "full", "gradcheck", "hadamard", "launch", "load",
+    "local_response_norm", "log", "log_softmax", "manual_seed", "matmul", "max", "max_pool2d",
+    "maximum", "mean", "min", "minimum", "mse_loss", "nll_loss", "nn", "no_grad", "norm", "normal",
+    "ones", "optim", "plot", "power", "predict", "profile", "relu", "repeat", "reshape", "save",
+    "sigmoid", "sign", "softmax", "sqrt", "square", "subtract", "sum", "synchronize", "tanh",
+    "transpose", "uniform", "use_matmul", "where", "zeros", "zeros_like",
 ]  # fmt: skip
+
+if not TYPE_CHECKING:  # a type checker would take every misspelt name for real
+    __getattr__ = habits.missing_from(__name__)
+    tensor.__class__ = habits.TensorModule

@@ -1,37 +1,319 @@
-"""Answers for names that PyTorch has and minnn spells differently."""
+"""Advice for habits from PyTorch, Keras and NumPy that minnn does not share.
+
+Nothing here is a feature: it only turns Python's "no such attribute" or "unexpected keyword" into
+what to write instead. Tensors and layers have no ``__getattr__``, which would slow down every
+attribute that does exist.
+"""
 
 from __future__ import annotations
 
-from typing import NoReturn
+import functools
+import inspect
+from collections.abc import Callable, Iterable, Mapping
+from numbers import Integral
+from types import ModuleType
+from typing import Any, NoReturn, ParamSpec, TypeVar
+
+import numpy as np
+
+P = ParamSpec("P")
+T = TypeVar("T")
+
+
+def _each(names: str, advice: str) -> dict[str, str]:
+    """The same advice for several names. ``{}`` in it stands for the name, less a final ``_``."""
+    return {name: advice.replace("{}", name.rstrip("_")) for name in names.split()}
+
+
+_TYPES = {"float": "float32", "double": "float64", "long": "int64", "int": "int32", "bool": "bool"}
+_TO_NUMPY = "for the values alone, without gradients, x.to_host().numpy()"
+
+#: For both ``x.name()`` and ``minnn.name(x)``.
+OPS = {
+    **_each("unsqueeze expand_dims", "write x[None] or x[:, None]"),
+    "squeeze": "write x[0], x[:, 0] or x.reshape(...)",
+    **_each("flatten ravel", "write x.reshape(-1), or x.reshape(len(x), -1) to keep the batch"),
+    **_each("permute swapaxes", "write minnn.transpose(x, axes)"),
+    **_each("mm bmm dot", "write a @ b"),
+    **_each("mul multiply", "write a * b"),
+    **_each("clamp clip", "write minnn.minimum(minnn.maximum(x, low), high)"),
+    **_each("std var", "the variance is ((x - x.mean()) ** 2).mean()"),
+    "any": "write mask.max()",
+    "all": "write mask.min()",
+    "argmin": "write (-x).argmax(axis)",
+    "pow": "write a ** b",
+    "eq": "write a == b",
+    "isnan": "write x != x, or find the cause with minnn.detect_nan()",
+}
+TENSOR = {
+    **OPS,
+    **{name: f'write x.astype("{dtype}")' for name, dtype in _TYPES.items()},
+    **_each(
+        "relu sigmoid tanh exp log sqrt square abs sign norm softmax log_softmax matmul transpose "
+        "repeat add",
+        "it is a function, minnn.{}(x, ...)",
+    ),
+    **_each(
+        "add_ sub_ mul_ div_",
+        "write x += y, x -= y, x *= y or x /= y; for a weight, under `with minnn.no_grad():`",
+    ),
+    **_each("normal_ uniform_", "write nn.init.{}_(x)"),
+    **_each("values indices", "max and min return only values; argmax(axis) gives the positions"),
+    "cuda": 'write x = x.to_device("cuda")',
+    "cpu": "write x = x.to_host()",
+    "to": "write x = x.to_device(device), or x = x.astype(dtype)",
+    "type": "write x.astype(dtype)",
+    "view": "write x.reshape(...)",
+    "expand": "write minnn.broadcast_to(x, shape)",
+    "contiguous": "leave it out; reshape works on any tensor",
+    "t": "write x.T",
+    "dim": "write x.ndim",
+    "numel": "write x.size",
+    "tolist": "write x.to_host().numpy().tolist()",
+    "copy": "write x.clone()",
+    "copy_": "write x[...] = values",
+    "fill_": "write x.fill(value)",
+    "zero_": "write x.fill(0); to clear a gradient, w.grad = None",
+    "requires_grad_": "write x.requires_grad = True",
+    "grad_fn": "print(x) names its op, and minnn.plot.graph(x) draws them all",
+    "is_cuda": 'write x.device == "cuda"',
+    "data": "read with x.detach(); change a weight under `with minnn.no_grad():`, as in w -= step "
+    "or w[...] = values",
+}
+LAYER = {
+    **_each("fit evaluate predict", "it is a function, minnn.{}(model, x, ...)"),
+    **_each("save load", "it is a function, minnn.{}(path, model)"),
+    **_each("children modules named_children named_modules", "loop over a Sequential, or print it"),
+    **_each("add append add_module", "gather the layers in a list, then nn.Sequential(*layers)"),
+    **_each("register_buffer register_parameter", "assign it to an attribute, self.name = ..."),
+    "cuda": 'write model.to_device("cuda")',
+    "cpu": "write model.to_host()",
+    "to": "write model.to_device(device)",
+    "compile": "pass the loss and the optimizer to minnn.fit",
+    "backward": "call it on the loss, loss.backward()",
+    "requires_grad_": "set p.requires_grad = False for each p in model.parameters()",
+}
+OPTIMIZER = {
+    "param_groups": "read or set optimizer.lr; the tensors are optimizer.params",
+    "learning_rate": "it is optimizer.lr",
+}
+MODULES = {
+    "minnn": {
+        **OPS,
+        **_each("from_numpy as_tensor array FloatTensor LongTensor", "write minnn.Tensor(data)"),
+        **_each("float32 float64 int32 int64 uint8", 'name the type, as in dtype="{}"'),
+        **{name: f'name the type, as in dtype="{dtype}"' for name, dtype in _TYPES.items()},
+        **_each("randn randn_like", "write minnn.normal((rows, columns))"),
+        **_each("rand rand_like random", "write minnn.uniform((rows, columns))"),
+        **_each("randint randperm linspace eye", "make it in NumPy, then minnn.Tensor(array)"),
+        **_each("cat concat", "write minnn.concatenate([a, b], axis)"),
+        **_each("cuda device", 'a device is "cpu", "cuda" or "sim"; minnn.devices() lists yours'),
+        **_each("Linear Conv2d Sequential Layer Parameter", "it is minnn.nn.{}"),
+        **_each("SGD Adam", "it is minnn.optim.{}"),
+        "stack": "write minnn.concatenate([a[None], b[None]])",
+        "ones_like": "write minnn.zeros_like(x) + 1",
+        "utils": "for a DataLoader, write minnn.data.batches(x, y, batch_size=64, shuffle=True)",
+        "seed": "write minnn.manual_seed(0)",
+    },
+    "minnn.nn": {
+        **_each("ModuleList ModuleDict ParameterList", "a plain list or dict attribute is enough"),
+        **_each("LeakyReLU GELU ELU SiLU", "make it with minnn.elementwise(formula, derivative)"),
+        "Module": "subclass nn.Layer",
+        "functional": "its functions are in minnn itself, as in minnn.relu(x)",
+        "Dense": "write nn.Linear(in_features, out_features)",
+    },
+    "minnn.optim": {
+        **_each("AdamW RMSprop Adagrad", "use SGD or Adam, or subclass optim.Optimizer"),
+        "lr_scheduler": "pass a schedule as lr=: linear_decay, cosine_decay or step_decay",
+    },
+}
+KEYWORDS = {
+    **_each(
+        "dtype out",
+        "keep the result, and convert with astype. NumPy's functions, such as np.mean(x), pass it "
+        f"too: write x.mean() or minnn.mean(x), or {_TO_NUMPY}",
+    ),
+    **_each("start_dim end_dim", "it keeps the first axis; for anything else, x.reshape(...)"),
+    "dim": "write axis=",
+    "keepdim": "write keepdims=",
+    "size": "the shape comes first, as in minnn.normal((2, 3))",
+    "inplace": "leave it out; tensors are never overwritten",
+    "reduction": "a loss is always the mean; multiply it by the number of terms for the sum",
+    "device": "make the layer, then model.to_device(device)",
+    "activation": "put a layer such as nn.ReLU() after it",
+}
+#: For positional arguments that a function cannot take.
+CALLS = {
+    "transpose": "list all the axes in their new order, as in transpose(x, (1, 0))",
+    "reshape": "the shape is one argument, as in reshape(x, (3, 2))",
+    "train": "this only switches the mode; to train, call minnn.fit(model, x, y, ...)",
+    "eval": "this only switches the mode; to measure, call minnn.evaluate(model, x, y)",
+}
+
+WRITE_TO_VIEW = (
+    "this tensor was taken from another (by indexing, reshape, transpose or detach), and a write "
+    "would not reach that one. Write to the original, as in w[0, 1] = 5 or "
+    "`with minnn.no_grad(): w.fill(0)`, or to a clone() of this one"
+)
+WRITE_TO_ROW = (
+    "a row that a loop took from a tensor was changed in place, which does not reach the tensor: "
+    "write t[i] += ..., or row = row + ... to change only the row"
+)
+GOT_NONE = (
+    "expected a tensor, got None; a .grad is None until backward() has run, and a forward method "
+    "needs a return"
+)
+GRAD_NOT_KEPT = (
+    "this tensor was computed from others, so its .grad stays None. If it is a weight, update it "
+    "in place, `with minnn.no_grad(): w -= lr * w.grad`, and do any scaling before setting "
+    "requires_grad; otherwise call retain_grad() before backward()"
+)
 
 
 class Instead:
     """An attribute that does not exist, and whose error says what to write."""
 
-    def __init__(self, advice: str) -> None:
-        self.advice = advice
-
-    def __set_name__(self, owner: type, name: str) -> None:
-        self.name = name
+    def __init__(self, name: str, advice: str) -> None:
+        self.message = f"has no .{name}: {advice}"
 
     def __get__(self, instance: object, owner: type) -> NoReturn:
-        raise AttributeError(f"{owner.__name__} has no .{self.name}: {self.advice}")
+        raise AttributeError(f"{owner.__name__} {self.message}")
 
 
-class TensorHabits:
-    """What PyTorch users try on a tensor."""
+class Never(Instead):
+    """The same, where setting it would look as if it had worked."""
+
+    def __set__(self, instance: object, value: object) -> NoReturn:
+        self.__get__(instance, type(instance))
+
+
+class _Habits:
+    __slots__ = ()
+
+    def __init_subclass__(
+        cls, advice: Mapping[str, str] | None = None, kind: type[Instead] = Instead, **options: Any
+    ) -> None:
+        super().__init_subclass__(**options)
+        for name, text in (advice or {}).items():
+            setattr(cls, name, kind(name, text))
+
+    def __dir__(self) -> Iterable[str]:
+        """Completion offers only what exists."""
+        names = super().__dir__()
+        return [n for n in names if not isinstance(inspect.getattr_static(self, n, None), Instead)]
+
+
+class LayerHabits(_Habits, advice=LAYER):
+    """What people try on a layer. A subclass is free to use these names."""
+
+
+class OptimizerHabits(_Habits, advice=OPTIMIZER, kind=Never):
+    """What people try on an optimizer."""
+
+
+class TensorHabits(_Habits, advice=TENSOR, kind=Never):
+    """What people try on a tensor."""
 
     __slots__ = ()
 
-    cuda = Instead('write x = x.to_device("cuda")')
-    cpu = Instead("write x = x.to_host()")
-    to = Instead("write x = x.to_device(device), or x = x.astype(dtype)")
-    view = Instead("write x.reshape(...)")
+    def __round__(self, digits: int | None = None) -> NoReturn:
+        raise TypeError("round: take the number out first, as in round(x.item(), 2)")
+
+    def __array_ufunc__(self, ufunc: np.ufunc, method: str, *inputs: Any, **options: Any) -> Any:
+        """NumPy sends both ``array * tensor`` and ``np.exp(tensor)`` here. Only the first works."""
+        reflected = _REFLECTED.get(ufunc.__name__)
+        if reflected and method == "__call__" and not options and inputs[0] is not self:
+            left = inputs[0]  # a comparison has wrapped its scalar in an array
+            return getattr(self, reflected)(left[()] if isinstance(left, np.ndarray) else left)
+        raise TypeError(
+            f"np.{ufunc.__name__} cannot take a tensor, since NumPy would lose its gradient: use "
+            "an operator (a = a + x, not a += x) or minnn's function, as in minnn.exp(x); "
+            f"or {_TO_NUMPY}"
+        )
 
 
-class LayerHabits:
-    """What PyTorch users try on a layer."""
+_REFLECTED = {
+    "add": "__radd__", "subtract": "__rsub__", "multiply": "__rmul__", "divide": "__rtruediv__",
+    "power": "__rpow__", "matmul": "__rmatmul__", "equal": "__eq__", "not_equal": "__ne__",
+    "less": "__gt__", "less_equal": "__ge__", "greater": "__lt__", "greater_equal": "__le__",
+    "bitwise_and": "__and__", "bitwise_or": "__or__",
+}  # fmt: skip
 
-    cuda = Instead('write model.to_device("cuda")')
-    cpu = Instead("write model.to_host()")
-    to = Instead("write model.to_device(device)")
+
+class Size(int):
+    """The number of elements, which in PyTorch is a method that gives the shape."""
+
+    __slots__ = ()
+
+    def __call__(self, *axis: object, **named: object) -> NoReturn:
+        raise TypeError("size is the number of elements, not a method: write x.shape or x.shape[0]")
+
+
+class TensorModule(ModuleType):
+    """``minnn.tensor`` is the file that defines Tensor, and in PyTorch the way to make one."""
+
+    def __call__(self, *arguments: object, **options: object) -> NoReturn:
+        raise TypeError("minnn.tensor is a module: write minnn.Tensor(data), with a capital T")
+
+
+def missing_from(module: str) -> Callable[[str], NoReturn]:
+    """A ``__getattr__`` for one of the ``MODULES``."""
+
+    def missing(name: str) -> NoReturn:
+        advice = f": {MODULES[module][name]}" if name in MODULES[module] else ""
+        raise AttributeError(f"module {module!r} has no attribute {name!r}{advice}")
+
+    return missing
+
+
+def advised(function: Callable[P, T]) -> Callable[P, T]:
+    """When a call fails because of a known habit, say what to write."""
+
+    @functools.wraps(function)
+    def call(*arguments: P.args, **options: P.kwargs) -> T:
+        try:
+            return function(*arguments, **options)
+        except (TypeError, ValueError):
+            if advice := _advice(function, arguments, options):
+                raise TypeError(advice) from None
+            raise
+
+    return call
+
+
+def _advice(function: Any, arguments: tuple[Any, ...], options: Mapping[str, Any]) -> str | None:
+    parameters, name = inspect.signature(function).parameters, function.__name__
+    second = arguments[1] if len(arguments) > 1 else None
+    if name == "__init__":
+        name = type(arguments[0]).__name__
+        if isinstance(second, TensorHabits) or (isinstance(second, np.ndarray) and second.ndim > 1):
+            return f"{name} is a class: make the layer first, then call it, as in {name}(...)(x)"
+        if len(parameters) == 1 < len(arguments):
+            return f"{name}() takes no arguments: leave them out, or give your class an __init__"
+    for keyword in options:
+        if keyword not in parameters and keyword in KEYWORDS:
+            return f"{name} has no {keyword}=: {KEYWORDS[keyword]}"
+    if name in ("max", "min") and isinstance(second, TensorHabits | float):
+        return f"{name} takes one tensor and an axis; to compare two, write minnn.{name}imum(a, b)"
+    positional = [each for each in parameters.values() if each.kind is not each.KEYWORD_ONLY]
+    if name in CALLS and len(arguments) > len(positional):
+        return f"{name}: {CALLS[name]}"
+    return None
+
+
+def shape_first(function: Callable[P, T]) -> Callable[P, T]:
+    """Refuse ``normal(2, 3)``: like ``zeros(2, 3)`` it reads as a shape, but 3 is the mean."""
+    name, setting = function.__name__, list(inspect.signature(function).parameters)[1]
+
+    @functools.wraps(function)
+    def call(*arguments: P.args, **options: P.kwargs) -> T:
+        if len(arguments) > 1 and all(isinstance(n, Integral) and int(n) > 0 for n in arguments):
+            raise TypeError(
+                f"{name}{arguments} could mean two things: for that shape, write "
+                f"{name}({arguments}); otherwise {name}({arguments[0]}, {setting}={arguments[1]})"
+            )
+        if any(isinstance(each, tuple | list) for each in arguments[1:]):
+            raise TypeError(f"{name}: the shape comes first, as in {name}((2, 3), {setting}=...)")
+        return function(*arguments, **options)
+
+    return advised(call)

@@ -7,6 +7,7 @@ gives that one tensor a new array, so arrays are shared freely and a graph never
 from __future__ import annotations
 
 import operator
+import warnings
 import weakref
 from collections.abc import Iterator, Sequence
 from typing import Any, Self, TypeAlias
@@ -14,12 +15,11 @@ from typing import Any, Self, TypeAlias
 import numpy as np
 from numpy.typing import ArrayLike, DTypeLike, NDArray
 
-from minnn import autograd, dtypes
+from minnn import autograd, dtypes, habits
 from minnn.autograd import Node, is_recording
 from minnn.backends import backend_for
 from minnn.backends.interface import Array, Shape
 from minnn.errors import DeviceError, ShapeError
-from minnn.habits import TensorHabits
 from minnn.observe import watched
 from minnn.ops import Op, checks, elementwise, indexing, layout, matmul, reduce
 from minnn.ops.checks import Axes
@@ -27,7 +27,7 @@ from minnn.ops.checks import Axes
 Operand: TypeAlias = "Tensor | ArrayLike"
 
 
-class Tensor(TensorHabits):
+class Tensor(habits.TensorHabits):
     """An array of numbers on one device, which can remember how it was computed.
 
     ``data`` is any array-like, and is copied. Without ``dtype``, floats become float32, integers
@@ -77,7 +77,7 @@ class Tensor(TensorHabits):
     @property
     def size(self) -> int:
         """The number of elements."""
-        return int(self._array.size)
+        return habits.Size(self._array.size)
 
     @property
     def nbytes(self) -> int:
@@ -151,9 +151,6 @@ class Tensor(TensorHabits):
             raise ValueError("a tensor never shares its memory with NumPy: allow a copy")
         return np.asarray(self.numpy(), dtype)
 
-    # Makes NumPy leave `ndarray * tensor` to the tensor, which can record the gradient.
-    __array_ufunc__ = None
-
     def item(self) -> Any:
         """Return the only element as a Python number, from any device."""
         if self.size != 1:
@@ -210,7 +207,7 @@ class Tensor(TensorHabits):
         elif not required and self._node is not None:
             if not self._node.leaf:
                 raise RuntimeError("requires_grad: this tensor was computed; use detach() instead")
-            self._node.owner = self._node = None
+            self._node.owner, self._node = None, None
 
     def _is_leaf(self) -> bool:
         return self._node is not None and self._node.leaf
@@ -223,6 +220,8 @@ class Tensor(TensorHabits):
     @property
     def grad(self) -> Tensor | None:
         """The sum of the gradients that ``backward`` has sent here, or None."""
+        if self._grad is None and self._node is not None and self._node.owner is None:
+            warnings.warn(habits.GRAD_NOT_KEPT, stacklevel=2)
         return self._grad
 
     @grad.setter
@@ -299,11 +298,7 @@ class Tensor(TensorHabits):
     def _assign(self, name: str, result: Tensor) -> Self:
         """Every write ends here: the tensor keeps its identity and takes the result's array."""
         if self._source is not None and self._source() is not None:
-            raise RuntimeError(
-                f"{name}: this tensor was taken from another (by indexing, reshape, transpose or "
-                "detach), and a write would not reach that one. Write to the original, as in "
-                "w[0, 1] = 5 or `with minnn.no_grad(): w.fill(0)`, or to a clone() of this one"
-            )
+            raise RuntimeError(f"{name}: {habits.WRITE_TO_VIEW}")
         result = self._conform(name, result)
         if self._node is None or not self._node.leaf:
             retained = self._node is not None and self._node.owner is not None
@@ -324,7 +319,7 @@ class Tensor(TensorHabits):
     def _augment(self, name: str, result: Tensor) -> Self:
         # Python runs `w[0] += 1` as `row = w[0]; row += 1; w[0] = row`, so this write is not lost.
         # One to a detached weight would be: nothing stores it back.
-        source = self._source and self._source()
+        source = self._source() if self._source else None
         if source is None or not (source._is_leaf() and source._array is self._array):
             self._source = None
         return self._assign(name, result)
@@ -361,10 +356,7 @@ class Tensor(TensorHabits):
             before = row._array
             yield row
             if row._array is not before:
-                raise RuntimeError(
-                    "a row that a loop took from a tensor was changed in place, which does not "
-                    "reach the tensor: write t[i] += ..., or row = row + ... to change only the row"
-                )
+                raise RuntimeError(habits.WRITE_TO_ROW)
 
     def reshape(self, *shape: int | Sequence[int]) -> Tensor:
         """Return the same elements, in row-major order, in a new shape. One length may be -1."""
@@ -386,22 +378,27 @@ class Tensor(TensorHabits):
 
     # Reducing
 
+    @habits.advised
     def sum(self, axis: Axes = None, keepdims: bool = False) -> Tensor:
         """Add up over ``axis``: one axis, several, or all of them."""
         return apply(reduce.sum, *promote(self), axis=axis, keepdims=keepdims)
 
+    @habits.advised
     def mean(self, axis: Axes = None, keepdims: bool = False) -> Tensor:
         """Average over ``axis``."""
         return apply(reduce.mean, *promote(self, floats=True), axis=axis, keepdims=keepdims)
 
+    @habits.advised
     def max(self, axis: Axes = None, keepdims: bool = False) -> Tensor:
         """The largest value over ``axis``. Among equals, the first takes the gradient."""
         return apply(reduce.max, *promote(self), axis=axis, keepdims=keepdims)
 
+    @habits.advised
     def min(self, axis: Axes = None, keepdims: bool = False) -> Tensor:
         """The smallest value over ``axis``. Among equals, the first takes the gradient."""
         return apply(reduce.min, *promote(self), axis=axis, keepdims=keepdims)
 
+    @habits.advised
     def argmax(self, axis: Axes = None, keepdims: bool = False) -> Tensor:
         """The position of the first largest value; over several axes, counted row by row."""
         return apply(reduce.argmax, *promote(self), axis=axis, keepdims=keepdims)
@@ -551,7 +548,7 @@ def promote(*operands: Any, floats: bool = False, beside_tensor: bool = False) -
         if isinstance(x, Tensor):
             types.append(x.dtype)
         elif x is None:
-            raise TypeError("expected a tensor, got None; a .grad is None until backward() has run")
+            raise TypeError(habits.GOT_NONE)
         else:
             sample = x if isinstance(x, dtypes.NUMBERS) else dtypes.read_numbers(x).dtype.type()
             types.append(dtypes.of_number(sample))

@@ -8,6 +8,7 @@ from collections.abc import Iterable, Sequence
 import numpy as np
 
 from minnn.errors import ShapeError
+from minnn.habits import advised
 from minnn.ops import checks, layout, reduce
 from minnn.ops import matmul as products
 from minnn.ops.checks import Axes
@@ -22,6 +23,7 @@ def matmul(a: Operand, b: Operand, *, out: Tensor | None = None) -> Tensor:
     return deliver("matmul", apply(products.matmul, *promote(a, b)), out)
 
 
+@advised
 def transpose(
     x: Operand, axes: Sequence[int] | None = None, *, out: Tensor | None = None
 ) -> Tensor:
@@ -30,31 +32,37 @@ def transpose(
     return deliver("transpose", x._as_view(apply(layout.transpose, x, axes=axes)), out)
 
 
+@advised
 def sum(x: Operand, axis: Axes = None, keepdims: bool = False) -> Tensor:
     """Add up over ``axis``: one axis, several, or all. ``keepdims`` leaves them with length 1."""
     return as_tensor(x).sum(axis, keepdims)
 
 
+@advised
 def mean(x: Operand, axis: Axes = None, keepdims: bool = False) -> Tensor:
     """Average over ``axis``."""
     return as_tensor(x).mean(axis, keepdims)
 
 
+@advised
 def max(x: Operand, axis: Axes = None, keepdims: bool = False) -> Tensor:
     """The largest value over ``axis``. Among equals, the first takes the gradient."""
     return as_tensor(x).max(axis, keepdims)
 
 
+@advised
 def min(x: Operand, axis: Axes = None, keepdims: bool = False) -> Tensor:
     """The smallest value over ``axis``. Among equals, the first takes the gradient."""
     return as_tensor(x).min(axis, keepdims)
 
 
+@advised
 def argmax(x: Operand, axis: Axes = None, keepdims: bool = False) -> Tensor:
     """The position of the first largest value; over several axes, counted row by row."""
     return as_tensor(x).argmax(axis, keepdims)
 
 
+@advised
 def norm(x: Operand, p: int = 2, axis: Axes = None, keepdims: bool = False) -> Tensor:
     """``sum(abs(x))`` for p = 1, or ``sqrt(sum(x * x))`` for p = 2."""
     if p not in (1, 2):
@@ -65,6 +73,7 @@ def norm(x: Operand, p: int = 2, axis: Axes = None, keepdims: bool = False) -> T
     return apply(reduce.norm, values, axis=axis, keepdims=keepdims)
 
 
+@advised
 def reshape(x: Operand, shape: int | Sequence[int]) -> Tensor:
     """The same elements, in row-major order, in a new shape. One length may be -1."""
     return as_tensor(x).reshape(shape)
@@ -75,6 +84,7 @@ def broadcast_to(x: Operand, shape: int | Sequence[int]) -> Tensor:
     return apply(layout.broadcast_to, as_tensor(x), shape=shape)
 
 
+@advised
 def repeat(x: Operand, repeats: int | Sequence[int] | Tensor, axis: int | None = None) -> Tensor:
     """Repeat each element along ``axis``, by one count or by one count each, as NumPy does.
 
@@ -97,6 +107,7 @@ def repeat(x: Operand, repeats: int | Sequence[int] | Tensor, axis: int | None =
     return repeated.reshape(*before, length * counts[0], *after)
 
 
+@advised
 def concatenate(tensors: Iterable[Operand], axis: int = 0) -> Tensor:
     """Join tensors end to end along ``axis``. Their other lengths must agree."""
     if isinstance(tensors, Tensor):

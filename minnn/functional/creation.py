@@ -9,6 +9,7 @@ from numpy.typing import DTypeLike
 
 from minnn import dtypes, randomness
 from minnn.backends import backend_for
+from minnn.habits import shape_first
 from minnn.ops import checks
 from minnn.tensor import Operand, Tensor, as_tensor, wrap
 
@@ -67,6 +68,7 @@ def arange(
     return Tensor(values, dtype, device, requires_grad)
 
 
+@shape_first
 def uniform(
     shape: Size,
     low: float = 0.0,
@@ -85,6 +87,7 @@ def uniform(
     return Tensor(values, dtype, device, requires_grad)
 
 
+@shape_first
 def normal(
     shape: Size,
     mean: float = 0.0,
@@ -104,6 +107,7 @@ def normal(
     return Tensor(values, dtype, device, requires_grad)
 
 
+@shape_first
 def bernoulli(
     shape: Size, p: float = 0.5, *, dtype: DTypeLike = "float32", device: str = "cpu"
 ) -> Tensor:

@@ -119,4 +119,4 @@ def _checked(name: str, backend: Backend, share: Any, x: Array) -> Array:
         raise ShapeError(
             f"{name}.backward: an input of shape {x.shape} got a gradient of {share.shape}"
         )
-    return share.astype(x.dtype)._array
+    return share._array if share.dtype == x.dtype else backend.astype(share._array, x.dtype)

@@ -18,12 +18,11 @@ def cross_entropy(logits: Operand, target: Operand) -> Tensor:
     ``target`` holds integer labels of shape (N,), or probabilities of shape (N, C).
     """
     scores, target = promote(logits, floats=True)[0], as_tensor(target)
-    if scores._node is not None and scores._node.name == "softmax":
-        warnings.warn(
-            "cross_entropy applies softmax itself, and its input has just been through one. "
-            "Scores squeezed into [0, 1] can never look confident, so the loss will stall: "
-            "remove the Softmax",
-            stacklevel=2,
+    _warn_after("softmax", scores, "cross_entropy applies softmax itself", "remove the Softmax")
+    if scores._array.ndim == 1 and as_tensor(logits).dtype.kind != "f":
+        raise ShapeError(
+            f"cross_entropy: got integers of shape {scores.shape} for the scores; the model's raw "
+            "outputs (rows, classes) come first, without argmax, and the labels second"
         )
     if target.dtype.kind == "f" and scores.ndim == 2 and target.shape == scores.shape:
         return -(log_softmax(scores) * target).sum(axis=1).mean()
@@ -32,6 +31,7 @@ def cross_entropy(logits: Operand, target: Operand) -> Tensor:
 
 def nll_loss(log_probabilities: Operand, target: Operand) -> Tensor:
     """``-log_probabilities[label]``, for the (N, C) result of ``log_softmax`` and (N,) labels."""
+    _warn_after("softmax", log_probabilities, "nll_loss expects logarithms", "use LogSoftmax")
     labels = _labels("nll_loss", as_tensor(target))
     return apply(ops.nll_loss, *promote(log_probabilities, floats=True), labels)
 
@@ -51,7 +51,17 @@ def binary_cross_entropy(probability: Operand, target: Operand) -> Tensor:
 
 def binary_cross_entropy_with_logits(logits: Operand, target: Operand) -> Tensor:
     """``binary_cross_entropy(sigmoid(logits), target)``, exact for logits of any size."""
+    _warn_after("sigmoid", logits, "this loss applies sigmoid itself", "remove the Sigmoid")
     return _mean_of(ops.binary_cross_entropy_with_logits, logits, target)
+
+
+def _warn_after(op: str, scores: Operand, reason: str, fix: str) -> None:
+    if isinstance(scores, Tensor) and scores._node is not None and scores._node.name == op:
+        warnings.warn(
+            f"{reason}, and its input has just been through {op}. Scores squeezed into [0, 1] can "
+            f"never look confident, so the loss will stall: {fix}",
+            stacklevel=3,
+        )
 
 
 def _labels(name: str, target: Tensor) -> Tensor:

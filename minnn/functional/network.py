@@ -10,12 +10,14 @@ from numpy.typing import DTypeLike
 from minnn import dtypes
 from minnn.backends import backend_for
 from minnn.errors import ShapeError
+from minnn.habits import advised
 from minnn.ops import checks, conv, pool
 from minnn.ops import softmax as softmaxes
 from minnn.ops.checks import Size2d
 from minnn.tensor import Operand, Tensor, apply, as_tensor, promote
 
 
+@advised
 def softmax(x: Operand, axis: int = -1, beta: float = 1.0) -> Tensor:
     """``exp(beta * x) / sum(exp(beta * x))`` along ``axis``: scores become probabilities."""
     if not math.isfinite(beta):
@@ -23,6 +25,7 @@ def softmax(x: Operand, axis: int = -1, beta: float = 1.0) -> Tensor:
     return apply(softmaxes.softmax, *promote(x, floats=True), axis=axis, beta=float(beta))
 
 
+@advised
 def log_softmax(x: Operand, axis: int = -1) -> Tensor:
     """``log(softmax(x))``, without the underflow of taking one after the other."""
     return apply(softmaxes.log_softmax, *promote(x, floats=True), axis=axis)

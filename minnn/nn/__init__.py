@@ -1,5 +1,8 @@
 """Layers and losses."""
 
+from typing import TYPE_CHECKING
+
+from minnn import habits
 from minnn.nn import init
 from minnn.nn.basic import (
     Dropout,
@@ -23,3 +26,6 @@ __all__ = [
     "MSELoss", "MaxPool2d", "NLLLoss", "Parameter", "ReLU", "Sequential", "Sigmoid", "Softmax",
     "Tanh", "init",
 ]  # fmt: skip
+
+if not TYPE_CHECKING:  # a type checker would take every misspelt name for real
+    __getattr__ = habits.missing_from(__name__)

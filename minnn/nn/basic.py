@@ -10,6 +10,7 @@ from minnn import randomness
 from minnn.errors import ShapeError
 from minnn.functional.elementwise import relu, sigmoid, tanh
 from minnn.functional.network import log_softmax, softmax
+from minnn.habits import advised
 from minnn.nn import init
 from minnn.nn.layer import Layer, Parameter
 from minnn.ops import checks
@@ -25,9 +26,12 @@ class Linear(Layer):
     within ``1 / sqrt(in_features)`` of zero.
     """
 
+    @advised
     def __init__(self, in_features: int, out_features: int, bias: bool = True) -> None:
         self.in_features = checks.count("Linear", "in_features", in_features)
         self.out_features = checks.count("Linear", "out_features", out_features)
+        if isinstance(bias, str) or callable(bias):
+            raise TypeError("Linear: bias is True or False; put an activation after it as a layer")
         weight = init.default((out_features, in_features), in_features)
         # Stored column by column, `weight.T` is contiguous, which BLAS multiplies faster.
         self.weight = Parameter(np.asfortranarray(weight))
@@ -39,6 +43,9 @@ class Linear(Layer):
         if self.bias is None:
             return apply(linear, *promote(x, self.weight))
         return apply(linear, *promote(x, self.weight, self.bias))
+
+    def _settings(self) -> str:
+        return super()._settings() + (", bias=False" if self.bias is None else "")
 
 
 class Flatten(Layer):
@@ -75,8 +82,9 @@ class Tanh(Layer):
 class Softmax(Layer):
     """``exp(beta * x) / sum(exp(beta * x))`` along ``axis``. Leave it out before cross-entropy."""
 
+    @advised
     def __init__(self, axis: int = -1, beta: float = 1.0) -> None:
-        self.axis, self.beta = axis, beta
+        (self.axis,), self.beta = checks.integers("Softmax", "axes", axis), beta
 
     def forward(self, x: Operand) -> Tensor:
         return softmax(x, self.axis, self.beta)
@@ -85,8 +93,9 @@ class Softmax(Layer):
 class LogSoftmax(Layer):
     """``log(softmax(x))`` along ``axis``, to go before ``NLLLoss``."""
 
+    @advised
     def __init__(self, axis: int = -1) -> None:
-        self.axis = axis
+        (self.axis,) = checks.integers("LogSoftmax", "axes", axis)
 
     def forward(self, x: Operand) -> Tensor:
         return log_softmax(x, self.axis)
@@ -98,6 +107,7 @@ class Dropout(Layer):
     In evaluation it does nothing.
     """
 
+    @advised
     def __init__(self, p: float = 0.5) -> None:
         if not 0 <= p <= 1:
             raise ValueError(f"Dropout: p is a probability, from 0 to 1, got {p}")

@@ -5,6 +5,7 @@ from __future__ import annotations
 import math
 
 from minnn.functional.network import avg_pool2d, conv2d, max_pool2d
+from minnn.habits import advised
 from minnn.nn import init
 from minnn.nn.layer import Layer, Parameter
 from minnn.ops import checks
@@ -19,6 +20,7 @@ class Conv2d(Layer):
     uniform within ``1 / sqrt(in_channels * kh * kw)`` of zero.
     """
 
+    @advised
     def __init__(
         self,
         in_channels: int,
@@ -31,6 +33,8 @@ class Conv2d(Layer):
         bias: bool = True,
         algorithm: str = "auto",
     ) -> None:
+        if isinstance(padding, str):
+            raise TypeError("Conv2d: padding is a number; kernel_size // 2 keeps the image's size")
         self.in_channels = checks.count("Conv2d", "in_channels", in_channels)
         self.out_channels = checks.count("Conv2d", "out_channels", out_channels)
         self.kernel_size = checks.pair("Conv2d", "kernel_size", kernel_size, 1)
@@ -48,8 +52,15 @@ class Conv2d(Layer):
         geometry = self.stride, self.padding, self.dilation
         return conv2d(x, self.weight, self.bias, *geometry, self.algorithm)
 
+    def _settings(self) -> str:
+        usual = {"stride": (1, 1), "padding": (0, 0), "dilation": (1, 1), "algorithm": "auto"}
+        shown = [f"{self.in_channels}, {self.out_channels}, kernel_size={self.kernel_size}"]
+        shown += [f"{n}={getattr(self, n)!r}" for n in usual if getattr(self, n) != usual[n]]
+        return ", ".join(shown + ["bias=False"] * (self.bias is None))
+
 
 class _Pool(Layer):
+    @advised
     def __init__(self, kernel_size: Size2d, stride: Size2d | None = None, padding: Size2d = 0):
         name = type(self).__name__
         self.kernel_size = checks.pair(name, "kernel_size", kernel_size, 1)

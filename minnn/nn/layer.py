@@ -11,7 +11,7 @@ from numpy.typing import DTypeLike
 from minnn import dtypes
 from minnn.backends import backend_for
 from minnn.errors import ShapeError
-from minnn.habits import LayerHabits
+from minnn.habits import CALLS, LayerHabits, advised
 from minnn.nn import summary
 from minnn.observe import watched
 from minnn.ops.layout import move
@@ -40,6 +40,11 @@ class Layer(LayerHabits):
     #: Whether dropout and batch norm behave as in training. See ``train`` and ``eval``.
     training = True
 
+    @advised
+    def __init__(self) -> None:
+        """There is nothing to set up, so a subclass need not call this."""
+        super().__init__()
+
     def forward(self, *inputs: Any, **options: Any) -> Any:
         """Compute the output. Call the layer itself, ``layer(x)``, to run this."""
         raise NotImplementedError(f"{type(self).__name__} needs a forward(self, x) method")
@@ -55,6 +60,8 @@ class Layer(LayerHabits):
                 f"place would never be trained. To change its values, write `with "
                 f"minnn.no_grad(): layer.{name}[...] = values`; to replace it, nn.Parameter(values)"
             )
+        if isinstance(value, set | frozenset) and any(_walk(enumerate(value), ())):
+            raise TypeError(f"{type(self).__name__}.{name}: a set has no order; use a list")
         super().__setattr__(name, value)
 
     # What it holds
@@ -108,12 +115,16 @@ class Layer(LayerHabits):
 
     # Its mode and its place
 
+    @advised
     def train(self, mode: bool = True) -> Self:
         """Switch this layer and all inside it to training, and return it."""
+        if not isinstance(mode, dtypes.NUMBERS):
+            raise TypeError(f"train: {CALLS['train']}")
         for layer in self._layers():
             layer.training = mode
         return self
 
+    @advised
     def eval(self) -> Self:
         """Switch dropout off and batch norm to its running statistics, and return the layer."""
         return self.train(False)
@@ -122,7 +133,7 @@ class Layer(LayerHabits):
         """Move the layer itself, and return it. Its parameters keep their identity."""
         backend_for(device)
         tensors = list(self._tensors().values())
-        tensors += [tensor.grad for tensor in tensors if tensor.grad is not None]
+        tensors += [tensor._grad for tensor in tensors if tensor._grad is not None]
         moved = {tensor: move(tensor._array, device) for tensor in dict.fromkeys(tensors)}
         for tensor, array in moved.items():  # only now, so that a failed move changes nothing
             if not tensor._is_leaf() and tensor.device != device:
@@ -149,7 +160,7 @@ class Layer(LayerHabits):
 
     def _settings(self) -> str:
         """What stands in the brackets of the repr."""
-        plain = bool | int | float | str | tuple
+        plain = (bool, int, float, str, tuple)
         shown = [(n, v) for n, v in vars(self).items() if isinstance(v, plain) and n != "training"]
         return ", ".join(f"{n}={v!r}" for n, v in shown if not any(_walk([(n, v)], (self,))))
 

@@ -8,6 +8,7 @@ from minnn.errors import ShapeError
 from minnn.functional.creation import ones, zeros
 from minnn.functional.elementwise import sqrt
 from minnn.functional.network import local_response_norm
+from minnn.habits import advised
 from minnn.nn.layer import Layer, Parameter
 from minnn.ops import checks
 from minnn.ops.normalize import batch_norm
@@ -18,6 +19,7 @@ class _BatchNorm(Layer):
     _shapes: str
     _ranks: tuple[int, ...]
 
+    @advised
     def __init__(self, num_features: int, eps: float = 1e-5, momentum: float = 0.1) -> None:
         name = type(self).__name__
         self.num_features = checks.count(name, "num_features", num_features)
@@ -82,6 +84,7 @@ class BatchNorm2d(_BatchNorm):
 class LocalResponseNorm(Layer):
     """``x / (k + alpha * mean(x * x)) ** beta``, the mean over ``size`` neighbouring channels."""
 
+    @advised
     def __init__(self, size: int, alpha: float = 1e-4, beta: float = 0.75, k: float = 1.0) -> None:
         self.size = checks.count("LocalResponseNorm", "size", size)
         self.alpha, self.beta, self.k = alpha, beta, k

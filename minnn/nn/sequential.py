@@ -13,7 +13,7 @@ from minnn.observe import observers
 
 
 class Sequential(Layer):
-    """Feeds each layer's output to the next. ``model[i]`` is a layer, ``model[:i]`` a Sequential."""
+    """Feeds each layer's output to the next. ``model[i]`` is a layer, ``model[:i]`` a model."""
 
     def __init__(self, *layers: Layer) -> None:
         for layer in layers:
@@ -29,6 +29,8 @@ class Sequential(Layer):
     def forward(self, x: Any) -> Any:
         for layer in self._running_order():
             x = layer(x)
+            if x is None:
+                raise TypeError(f"{type(layer).__name__}.forward returned None: add a return")
         return x
 
     def _running_order(self) -> list[Layer]:

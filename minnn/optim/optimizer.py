@@ -10,7 +10,7 @@ import numpy as np
 
 from minnn.backends import backend_for
 from minnn.backends.interface import Array, Formula
-from minnn.nn.layer import Layer, like
+from minnn.nn.layer import like
 from minnn.observe import watched
 from minnn.ops.layout import move
 from minnn.optim.schedules import Schedule
@@ -33,15 +33,18 @@ class Optimizer:
 
     def __init__(self, params: Iterable[Tensor], lr: float | Schedule) -> None:
         name = type(self).__name__
-        if isinstance(params, Tensor | Layer):
+        if isinstance(params, Tensor) or callable(params):
             raise TypeError(f"{name}: pass model.parameters(), or a list of tensors such as [w]")
         #: The tensors to update, each once.
-        self.params = list(dict.fromkeys(params))
+        self.params = list({id(each): each for each in params}.values())
         if not self.params:
             raise ValueError(f"{name}: there are no parameters; wrap weights in nn.Parameter")
         for parameter in self.params:
             if not isinstance(parameter, Tensor):
-                raise TypeError(f"{name}: pass model.parameters(), not {type(parameter).__name__}s")
+                raise TypeError(
+                    f"{name}: pass model.parameters(), not {type(parameter).__name__}s; join two "
+                    "models' lists with +, and give each learning rate its own optimizer"
+                )
             if parameter.requires_grad and not parameter._is_leaf():
                 raise ValueError(
                     f"{name}: this tensor is the result of arithmetic, so it cannot be trained; "

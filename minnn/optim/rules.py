@@ -12,12 +12,13 @@ from collections.abc import Iterable
 import numpy as np
 
 from minnn.backends.interface import Array
+from minnn.habits import OptimizerHabits
 from minnn.optim.optimizer import Optimizer, Rule, check_setting
 from minnn.optim.schedules import Schedule
 from minnn.tensor import Tensor
 
 
-class SGD(Optimizer):
+class SGD(Optimizer, OptimizerHabits):
     """Stochastic gradient descent: ``weight -= lr * grad``.
 
     ``weight_decay`` first adds ``weight_decay * weight`` to the gradient. With ``momentum``, the
@@ -63,7 +64,7 @@ def sgd_with_momentum(
     np.subtract(weight, np.multiply(lr, direction, out=new), out=new)
 
 
-class Adam(Optimizer):
+class Adam(Optimizer, OptimizerHabits):
     """Steps of ``lr * m / (sqrt(v) + eps)``, where m and v average grad and grad squared.
 
     The averages forget at the rates ``betas``, and are corrected for having started at zero.

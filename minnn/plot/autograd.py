@@ -92,7 +92,8 @@ def graph(tensor: Tensor, names: Mapping[str, Tensor] | None = None) -> Figure:
 
 def _depths(root: Node) -> dict[Node, int]:
     """Each node's longest distance from the root. As in ``backward``, users come first."""
-    found, depths = {root: 0}, {}
+    found = {root: 0}
+    depths: dict[Node, int] = {}
     waiting = [(-root.time, root)]
     while waiting and len(depths) < MOST_NODES:
         _, node = heapq.heappop(waiting)

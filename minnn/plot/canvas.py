@@ -29,26 +29,25 @@ def new_figure(width: float, height: float) -> Figure:
     """A figure of this many inches that pyplot knows, so that ``plt.show()`` shows it."""
     from matplotlib import pyplot
 
-    return pyplot.figure(figsize=(width, height), layout="constrained", FigureClass=_shown_once())
+    return pyplot.figure(figsize=(width, height), layout="compressed", FigureClass=_shown_once())
 
 
 @cache
-def _shown_once() -> type[Figure]:
-    from matplotlib import pyplot
-    from matplotlib.figure import Figure
+def _shown_once() -> Any:
+    from matplotlib import figure, pyplot
 
-    class ShownOnce(Figure):
+    class Figure(figure.Figure):
         """A notebook shows a cell's last value and then every open figure, which would be twice."""
 
         def _repr_html_(self) -> Any:
             if "inline" in pyplot.get_backend():
                 pyplot.close(self)
-            return super()._repr_html_()  # type: ignore[misc]
+            return super()._repr_html_()
 
         def __reduce__(self) -> tuple[Any, ...]:  # pickle cannot name a class inside a function
-            return object.__new__, (Figure,), self.__getstate__()
+            return object.__new__, (figure.Figure,), self.__getstate__()
 
-    return ShownOnce
+    return Figure
 
 
 def whole(part: Axes | FigureBase) -> Figure:

@@ -54,7 +54,7 @@ def confusion(
     names = [literal(each, 18) for each in names]
     longest = max(map(len, names))
     side = min(max(3.5, 1.2 + 0.42 * size), 9) + 0.08 * longest
-    ax = ax or new_figure(side + 0.9, side).subplots()
+    ax = ax or new_figure(side * 1.05 + 0.9, side).subplots()
     # On a straight scale, the few mistakes of a good model would all be white.
     image = ax.imshow(shares, cmap="Blues", norm=PowerNorm(0.5, 0, 1), interpolation="nearest")
     bar = ax.inset_axes((1.03, 0, 0.04, 1))
@@ -115,7 +115,8 @@ def decision_boundary(
         )
     entries: list[tuple[Any, str]] = []
     for label in np.unique(truth):
-        dots = ax.scatter(*places[truth == label].T, s=20, ec="white", lw=0.4, **style(label))
+        own = places[truth == label]
+        dots = ax.scatter(own[:, 0], own[:, 1], s=20, ec="white", lw=0.4, **style(label))
         entries.append((dots, str(label)))
     if len(entries) <= 56:  # beyond that, colours and markers come again
         columns = math.ceil(len(entries) / 15)

@@ -72,8 +72,8 @@ def layer_statistics(model: nn.Layer, x: Operand, y: Operand, loss: Loss = cross
     if not any(size > 0 for each in sizes.values() for size in each):
         gradients.set_xlim(1e-8, 1)
     entries = []
-    for number, (label, each) in enumerate(sizes.items()):
-        drawable = np.where(np.array(each) > 0, each, np.nan)
+    for number, (label, series) in enumerate(sizes.items()):
+        drawable = np.where(np.array(series) > 0, series, np.nan)
         entries.append((gradients.plot(drawable, rows, ls="", **style(number))[0], label))
     gradients.tick_params("x", which="minor", labelbottom=False)
     gradients.set_xlim(*10.0 ** (np.floor(np.log10(gradients.get_xlim())) + np.array([0, 1])))

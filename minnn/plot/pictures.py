@@ -11,8 +11,9 @@ from numpy.typing import NDArray
 
 from minnn import nn
 from minnn.errors import ShapeError
+from minnn.ops.losses import labels_out_of_range
 from minnn.plot.canvas import literal, new_figure, points, read, whole
-from minnn.plot.verdicts import class_names, probabilities, true_labels
+from minnn.plot.verdicts import are_labels, class_names, probabilities, true_labels
 from minnn.tensor import Operand, Tensor
 
 if TYPE_CHECKING:
@@ -30,7 +31,7 @@ GAP = 0.1  # between tiles, in tile widths
 def images(
     images: Operand, titles: Iterable[object] | None = None, figure: FigureBase | None = None
 ) -> Figure:
-    """A grid of the first 100 images: (N, C, H, W) with 1 or 3 channels, (N, H, W) or one (H, W)."""
+    """A grid of up to 100 images: (N, C, H, W) with 1 or 3 channels, (N, H, W) or one (H, W)."""
     given = read(images)
     tiles = _as_tiles("plot.images", given[None] if given.ndim == 2 else given)
     captions = []
@@ -55,15 +56,15 @@ def mistakes(
 ) -> Figure:
     """The 24 images that the model got wrong with the most confidence, the surest first."""
     name = "plot.mistakes"
-    tiles, chances = _as_tiles(name, read(images)), probabilities(name, scores)
+    tiles, given = _as_tiles(name, read(images)), read(scores)
+    if given.dtype.kind != "f" and are_labels(given):
+        raise ValueError(f"{name}: confidence needs the model's outputs, not their argmax")
+    chances = probabilities(name, given)
     if len(chances) != len(tiles):
         raise ShapeError(f"{name}: there are {len(tiles)} images but {len(chances)} rows of scores")
     truth = true_labels(name, labels, len(tiles))
     if chances.shape[1] <= truth.max():
-        raise ValueError(
-            f"{name}: the labels reach {truth.max()}, but the scores are for {chances.shape[1]} "
-            "classes; pass the model's outputs, not their argmax"
-        )
+        raise labels_out_of_range(chances.shape[1])
     names = [literal(each, 14) for each in class_names(name, classes, chances.shape[1])]
     guesses, confidence = chances.argmax(axis=1), chances.max(axis=1)
     wrong = np.flatnonzero(guesses != truth)
@@ -156,6 +157,8 @@ def _grid(
     columns: int | None = None,
 ) -> Axes:
     """Lay the tiles out on one Axes, each one unit wide, with its caption above it."""
+    from matplotlib.patches import Rectangle
+
     count, tall = max(len(tiles), 1), min(max(tiles.shape[1] / tiles.shape[2], 0.2), 5)
     lines = [caption.split("\n") for caption in captions]
     letters = max((len(line) for caption in lines for line in caption), default=0)
@@ -181,6 +184,7 @@ def _grid(
     for number, tile in enumerate(tiles):
         left, top = number % columns * across, number // columns * down + header
         ax.imshow(tile, extent=(left, left + 1, top + tall, top), interpolation="nearest", **look)
+        ax.add_patch(Rectangle((left, top), 1, tall, fill=False, edgecolor="0.2", linewidth=0.6))
         if captions:
             ax.text(left + 0.5, top - 0.02, captions[number], ha="center", va="bottom", size=size)
     ax.set(xlim=(-GAP, columns * across), ylim=(rows(columns) * down, -GAP), xticks=[], yticks=[])

@@ -15,7 +15,7 @@ from minnn.plot.canvas import read
 
 
 def probabilities(name: str, scores: object) -> NDArray[Any]:
-    """(N, classes) probabilities, from raw scores or probabilities; one output means two classes."""
+    """(N, classes) probabilities, from raw scores or probabilities. One output is two classes."""
     values = read(scores).astype(np.float64)
     if values.ndim not in (1, 2) or not values.size:
         raise ShapeError(
