@@ -148,9 +148,9 @@ def _reading(path: FileName) -> Iterator[tuple[Any, Record]]:
     with open(path, "rb") as raw:
         start = raw.read(9)
     try:
-        with safe_open(os.fspath(path), framework="np") as file:  # type: ignore[no-untyped-call]
+        with safe_open(os.fspath(path), framework="np") as file:
             text = (file.metadata() or {}).get("minnn")
-            record = {"version": VERSION, "info": {}} if text is None else json.loads(text)
+            record: Record = {"version": 1, "info": {}} if text is None else json.loads(text)
             if record["version"] > VERSION:
                 raise ValueError(
                     f"it has format version {record['version']}, from a newer minnn; this one "

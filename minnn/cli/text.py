@@ -1,0 +1,36 @@
+"""Reading options, and printing text that holds the user's own."""
+
+from __future__ import annotations
+
+import argparse
+import math
+from collections.abc import Callable
+
+
+def whole_number(least: int, most: int = 10**9) -> Callable[[str], int]:
+    """An option's type: a whole number within these bounds."""
+
+    def parse(text: str) -> int:
+        if not (text.isdecimal() and least <= int(text) <= most):
+            raise argparse.ArgumentTypeError(
+                f"expected a whole number from {least} to {most:,}, got {text!r}"
+            )
+        return int(text)
+
+    return parse
+
+
+def positive_number(text: str) -> float:
+    """An option's type: a finite number above zero."""
+    try:
+        if 0 < float(text) < math.inf:
+            return float(text)
+    except ValueError:
+        pass
+    raise argparse.ArgumentTypeError(f"expected a number above 0, such as 0.1, got {text!r}")
+
+
+def one_line(text: str) -> str:
+    """``text`` without line breaks, or the control characters that a file's name may have."""
+    joined = " ".join(line.strip() for line in text.splitlines())
+    return "".join(each if each.isprintable() else ascii(each)[1:-1] for each in joined)

@@ -1,0 +1,160 @@
+"""Train an image classifier and print its accuracy on the test set.
+
+Sizes that are not given come from the model's recipe or, with --resume, from the saved run.
+"""
+
+from __future__ import annotations
+
+import argparse
+import dataclasses
+import os
+from pathlib import Path
+
+import numpy as np
+
+import minnn
+from minnn import Tensor
+from minnn.backends import DEVICES, backend_for
+from minnn.cli.models import MODELS
+from minnn.cli.report import write_report
+from minnn.cli.runs import Folder, Options
+from minnn.cli.text import positive_number, whole_number
+from minnn.data.batching import spans
+from minnn.data.idx import Examples
+from minnn.training.loop import Trainer
+
+MNIST_INK = 88  # the mean sum of an image's squared pixels
+
+
+def add_arguments(parser: argparse.ArgumentParser) -> None:
+    # No option has a default here, because --resume must know which ones were given.
+    add, count = parser.add_argument, whole_number(1)
+    add("--device", choices=DEVICES, help="where to compute (default: cpu)")
+    add("--model", choices=MODELS, help="the network (default: mlp)")
+    add("--data", metavar="mnist|fashion|FOLDER", help="FOLDER has IDX files (default: mnist)")
+    add("--epochs", type=count, metavar="N", help="passes through the training set")
+    add("--batch-size", type=count, metavar="ROWS", help="images in each step")
+    add("--lr", type=positive_number, help="the first learning rate; it falls to zero")
+    add("--seed", type=whole_number(0, 2**64 - 1), metavar="N", help="(default: 0)")
+    add("--limit", type=count, metavar="ROWS", help="cut the training and the test set")
+    add("--out", type=Path, metavar="DIR", help="save the model each epoch, and a report")
+    add("--resume", action="store_true", help="go on with the run in DIR")
+
+
+def run(args: argparse.Namespace) -> None:
+    if args.resume and args.out is None:
+        raise ValueError("--resume needs --out DIR, the folder of the run to go on with")
+    folder = None if args.out is None else Folder(args.out, args.resume)
+    saved = folder.saved_options(args) if folder and args.resume else None
+    device = args.device or (saved.device if saved else "cpu")
+    source = args.data or (saved.data if saved else "mnist")
+    backend_for(device)  # a missing GPU is reported before the data is read
+
+    train, test = _load(source)
+    classes = _count_classes(train[1], test[1])
+    options = dataclasses.replace(saved or _choose(args, train[0]), device=device, data=source)
+    if source not in ("mnist", "fashion"):
+        options.data = os.path.abspath(os.path.expanduser(source))  # for --resume from elsewhere
+    train, test = _cut(train, options.limit), _cut(test, options.limit)
+    trainer = _prepare(options, train, classes)
+    if folder:
+        folder.begin(trainer, options, train, classes)
+
+    print(
+        f"{options.model} on {device}: {trainer.rows:,} training and {len(test[0]):,} test images, "
+        f"--epochs {options.epochs} --batch-size {options.batch_size} --lr {options.lr:g}",
+        flush=True,
+    )
+    _train(trainer, options, folder)
+    scores = minnn.predict(trainer.model, test[0].to_device(device)).to_host()
+    result = f"test accuracy {_accuracy(trainer, options, scores, test[1]):.1%}"
+    if folder:
+        write_report(folder.report, f"{options.model}: {result}", trainer, test, scores)
+        print(f"wrote {folder.model} and {folder.report}")
+    print(result)
+
+
+def _load(source: str) -> tuple[Examples, Examples]:
+    if source == "mnist":
+        return minnn.data.mnist()
+    return minnn.data.fashion_mnist() if source == "fashion" else minnn.data.load_idx(source)
+
+
+def _count_classes(*labels: Tensor) -> int:
+    if len(np.unique(labels[0])) < 2:
+        raise ValueError("every training image has the same label, so there is nothing to learn")
+    return 1 + max(int(each.max()) for each in labels)
+
+
+def _choose(args: argparse.Namespace, images: Tensor) -> Options:
+    """The options given, and the model's recipe for the rest."""
+    name, limit = args.model or "mlp", args.limit
+    recipe = MODELS[name]
+    epochs, batch_size = recipe.epochs, recipe.batch_size
+    if args.device == "sim" and limit is None and len(images) > recipe.sim_rows:
+        epochs, batch_size, limit = 1, recipe.sim_batch_size, recipe.sim_rows
+        print(
+            f"sim runs every thread in turn, so this trains on part of the data, {limit:,} of "
+            f"{len(images):,} images; --limit sets how many"
+        )
+    epochs, batch_size = args.epochs or epochs, args.batch_size or batch_size
+    # Smaller batches, and larger or brighter images than MNIST's, diverge at the recipe's rate.
+    lr = recipe.lr * min(1, batch_size / recipe.batch_size)
+    if args.data not in (None, "mnist"):
+        sample = images[:: 1 + len(images) // 1000]
+        lr /= max(1, (sample * sample).sum().item() / len(sample) / MNIST_INK)
+    return Options(name, epochs, batch_size, args.lr or float(f"{lr:.2g}"), args.seed or 0, limit)
+
+
+def _cut(examples: Examples, limit: int | None) -> Examples:
+    """The first rows; but evenly spaced ones from a set sorted by class, to get every class."""
+    x, y = examples
+    if limit is None or limit >= len(y):
+        return examples
+    if np.count_nonzero(np.diff(y.numpy())) < len(np.unique(y)):
+        rows = np.arange(limit) * len(y) // limit
+        return x[rows], y[rows]
+    return x[:limit], y[:limit]
+
+
+def _prepare(options: Options, train: Examples, classes: int) -> Trainer:
+    recipe, (x, y) = MODELS[options.model], (each.to_device(options.device) for each in train)
+    minnn.manual_seed(options.seed)
+    model = recipe.build(x.shape[1:], classes).to_device(options.device)
+    steps = options.epochs * len(spans(len(x), options.batch_size))
+    optimizer = recipe.optimizer(model, options.lr, steps)
+    return Trainer(model, x, y, minnn.cross_entropy, optimizer, options.batch_size)
+
+
+def _train(trainer: Trainer, options: Options, folder: Folder | None) -> None:
+    try:
+        for epoch in range(len(trainer.history.loss) + 1, options.epochs + 1):
+            trainer.epoch(epoch, options.epochs, progress=True)
+            if folder:
+                folder.save(trainer)
+    except FloatingPointError:
+        raise _diverged(options, "the loss is no longer a number") from None
+    except KeyboardInterrupt:
+        if folder and folder.resume.exists():
+            raise KeyboardInterrupt(
+                f"interrupted; go on with: minnn train --out {folder.path} --resume"
+            ) from None
+        raise
+
+
+def _accuracy(trainer: Trainer, options: Options, scores: Tensor, labels: Tensor) -> float:
+    """The share of right answers, unless they show that the run blew up."""
+    if not np.isfinite(scores.numpy()).all():
+        raise _diverged(options, "the outputs are no longer numbers")
+    wrong = float(np.mean(scores.numpy().argmax(axis=1) != labels.numpy()))
+    wrong_by_guessing = 1 - np.bincount(labels.numpy()).max() / len(labels)
+    if wrong > 0.9 * wrong_by_guessing:
+        # Cross-entropy is so stable that a run can explode, lose its ReLUs and never reach NaN.
+        if (worst := max(trainer.history.loss)) > 2 * np.log(scores.shape[1]):
+            raise _diverged(options, f"the loss rose to {worst:.3g} and nothing was learnt")
+        print("this is little better than guessing: try more --epochs, or a lower --lr")
+    return 1 - wrong
+
+
+def _diverged(options: Options, sign: str) -> FloatingPointError:
+    return FloatingPointError(f"training diverged: {sign}; try a lower --lr than {options.lr:g}")

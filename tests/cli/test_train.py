@@ -1,0 +1,86 @@
+import dataclasses
+import re
+import subprocess
+import sys
+
+import pytest
+
+import minnn
+from minnn.cli.models import MODELS
+
+
+def accuracy(lines):
+    return float(re.fullmatch(r"test accuracy (\d+\.\d)%", lines[-1])[1])
+
+
+@pytest.mark.parametrize("seed", [0, 1, 2])
+def test_the_default_run_reaches_98_percent_and_imports_nothing_heavy(seed, tmp_path):
+    command = [sys.executable, "-X", "importtime", "-m", "minnn", "train", "--seed", str(seed)]
+    done = subprocess.run(command, capture_output=True, cwd=tmp_path, check=True)
+    assert accuracy(done.stdout.decode().splitlines()) >= 98.0
+    imported = set(re.findall(rb"\| +(\w+)", done.stderr))
+    assert b"numpy" in imported
+    assert not imported & {b"numba", b"matplotlib", b"pandas", b"PIL"}
+    assert not list(tmp_path.iterdir())
+
+
+@pytest.mark.parametrize("name", MODELS)
+def test_the_simulators_share_of_mnist_passes_90_percent(cli, name):
+    """On the CPU, for speed: a seed is the same experiment on every device."""
+    recipe = MODELS[name]
+    sizes = "--epochs", 1, "--limit", recipe.sim_rows, "--batch-size", recipe.sim_batch_size
+    assert accuracy(cli("train", "--model", name, *sizes).out) > 90
+
+
+def test_the_simulator_says_that_it_takes_a_part(cli, make_set, monkeypatch):
+    small = dataclasses.replace(MODELS["linear"], sim_rows=40, sim_batch_size=8)
+    monkeypatch.setitem(MODELS, "linear", small)
+    command = "train", "--model", "linear", "--data", make_set()
+    notice, sizes, result = cli(*command, "--device", "sim").out
+    assert "part of the data, 40 of 300" in notice
+    assert "on sim: 40 training and 40 test images, --epochs 1 --batch-size 8" in sizes
+    assert result == cli(*command, "--limit", 40, "--epochs", 1, "--batch-size", 8).out[-1]
+
+
+@pytest.mark.parametrize("name", MODELS)
+@pytest.mark.parametrize(("shape", "classes"), [((9, 12), 3), ((41, 30), 13)])
+def test_any_size_of_image_and_number_of_classes_trains(cli, make_set, name, shape, classes):
+    folder = make_set(shape=shape, classes=classes)
+    result = cli("train", "--model", name, "--data", folder, "--batch-size", 16, "--epochs", 6)
+    assert accuracy(result.out) > 90
+
+
+def test_fashion_is_asked_for_by_name(cli, make_set, monkeypatch):
+    monkeypatch.setattr(minnn.data, "fashion_mnist", lambda: minnn.data.load_idx(make_set()))
+    assert "300 training" in cli("train", "--data", "fashion").out[0]
+
+
+def test_a_limit_keeps_every_class_of_a_sorted_set(cli, make_set, tmp_path):
+    folder = make_set(in_order=True)
+    result = cli("train", "--data", folder, "--limit", 60, "--epochs", 20, "--out", tmp_path / "a")
+    assert "60 training and 60 test images" in result.out[0]
+    minnn.load(tmp_path / "a" / "model.safetensors", model := MODELS["mlp"].build((1, 9, 12), 3))
+    assert minnn.evaluate(model, *minnn.data.load_idx(folder)[1]).accuracy > 0.9
+
+
+@pytest.mark.parametrize(
+    "options",
+    [
+        "--epochs 0", "--epochs 1.5", "--batch-size -1", "--limit 0", "--seed -1", "--lr 0",
+        "--lr nan", "--lr fast", "--model vgg", "--device gpu", "--speed 3", "--resume",
+    ],
+)  # fmt: skip
+def test_a_bad_option_gets_one_line_that_names_it(refusal, options):
+    assert options.split()[0] in refusal("train", *options.split())
+
+
+def test_data_that_cannot_be_trained_on_gets_one_line(refusal, make_set, tmp_path):
+    assert "does not exist" in refusal("train", "--data", tmp_path / "no\nsuch")
+    assert "same label" in refusal("train", "--data", make_set("one", classes=1))
+    assert "too small" in refusal("train", "--model", "lenet", "--data", make_set("dots", (3, 3)))
+
+
+@pytest.mark.parametrize(("name", "lr"), [("mlp", "1e30"), ("mlp", "50"), ("lenet", "5")])
+def test_a_diverged_run_gets_one_line(refusal, make_set, name, lr):
+    line = refusal("train", "--data", make_set(), "--model", name, "--lr", lr, "--batch-size", 16)
+    assert re.search("diverged.*lower --lr", line)
