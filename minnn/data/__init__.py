@@ -5,10 +5,13 @@ from minnn.data.digit import load_digit
 from minnn.data.fashion import fashion_mnist
 from minnn.data.idx import load_idx, mnist
 from minnn.data.synthetic import spirals
+from minnn.data.table import Table, load_csv
 
 __all__ = [
+    "Table",
     "batches",
     "fashion_mnist",
+    "load_csv",
     "load_digit",
     "load_idx",
     "mnist",

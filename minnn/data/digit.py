@@ -13,7 +13,7 @@ from minnn.tensor import Tensor
 FORMATS = ("PNG", "JPEG", "BMP", "GIF", "TIFF", "WEBP")
 SMALLEST, LARGEST = 128, 512  # the longer side of a picture while the digit is looked for
 FIELD, BOX = 28, 20
-STROKE = 2.4  # about the width of MNIST's strokes, in its pixels
+STROKE = 2  # about the width of the finer strokes in MNIST, in its pixels
 
 
 def load_digit(path: str | os.PathLike[str]) -> Tensor:

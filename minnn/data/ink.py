@@ -16,13 +16,19 @@ SPECK = 12  # a mark shorter than this many pixels is dirt
 
 def find_digit(grey: Plane) -> Plane | None:
     """The ink of the main mark, from 0 to 1 and cropped to the mark; None if there is none."""
-    if not _ink_is_dark(grey):
-        grey = 1 - grey
-    digit = _main_mark(_without_ruling(_darkness(grey, _paper(grey))))
-    if digit is not None and (np.divide(digit.shape, grey.shape) > 0.85).any():
+    likely, other = (grey, 1 - grey) if _ink_is_dark(grey) else (1 - grey, grey)
+    digit = _dark_digit(likely)
+    return _dark_digit(other) if digit is None else digit
+
+
+def _dark_digit(grey: Plane) -> Plane | None:
+    ink = _main_mark(_without_ruling(_darkness(grey, _paper(grey))))
+    if ink.any() and (np.divide(ink[_box(ink > 0)].shape, grey.shape) > 0.85).any():
         # In so close a crop, a stroke along the edge passes for a shadow or for a ruled line.
-        return _main_mark(_darkness(grey, _paper(grey, beyond=float(np.median(grey)))))
-    return digit
+        ink = _main_mark(_darkness(grey, _paper(grey, beyond=float(np.quantile(grey, 0.75)))))
+    if not ink.any() or not _is_stroke(ink > 0, grey):
+        return None
+    return ink[_box(ink > 0)]
 
 
 def resized(plane: Plane, longer_side: int) -> Plane:
@@ -98,10 +104,10 @@ def _without_ruling(ink: Plane) -> Plane:
     return ink
 
 
-def _main_mark(ink: Plane) -> Plane | None:
-    """The heaviest piece of ink, together with the sizeable pieces close to it."""
+def _main_mark(ink: Plane) -> Plane:
+    """Keep the heaviest piece of ink, and the sizeable pieces close to it, scaled to reach 1."""
     if ink.max() < FAINTEST:
-        return None
+        return np.zeros_like(ink)
     pieces = _pieces(ink > max(FAINTEST / 2, 0.25 * ink.max()))
     weights = np.bincount(pieces.ravel(), ink.ravel())
     weights[0] = 0
@@ -109,16 +115,28 @@ def _main_mark(ink: Plane) -> Plane | None:
     weights[np.r_[pieces[0], pieces[-1], pieces[:, 0], pieces[:, -1]]] *= 0.1
     heaviest, *others = np.argsort(-weights)[: min(10, (weights > 0.03 * weights.max()).sum())]
     mark = pieces == heaviest
-    low, high = _bounds(mark)
     for other in others:
-        other_low, other_high = _bounds(pieces == other)
-        if max(*(other_low - high), *(low - other_high)) < 0.4 * max(high - low):
+        size = max(mark[_box(mark)].shape)
+        if (_near(mark, size // 4) & (pieces == other)).any():
             mark |= pieces == other
-            low, high = _bounds(mark)
-    if max(high - low) < SPECK:
-        return None
-    full = np.quantile(ink[mark], 0.6)
-    return np.where(mark, ink / full, 0)[low[0] : high[0], low[1] : high[1]].clip(0, 1)
+    return np.where(mark, ink / np.quantile(ink[mark], 0.7), 0).clip(0, 1)
+
+
+def _is_stroke(mark: Mask, grey: Plane) -> bool:
+    """A stroke is sharply darker than the paper on all sides, unlike a shadow or a dim patch."""
+    size = max(mark[_box(mark)].shape)
+    cut_off = mark.sum() > mark[1:-1, 1:-1].sum()
+    reach = max(2, size // 20)
+    around = _near(mark, reach) & ~_near(mark, reach // 2)
+    if size < (min(grey.shape) / 2 if cut_off else SPECK) or not around.any():
+        return False
+    darkest = -spread(np.pad(-grey, 2 * reach, "edge"), 2 * reach)
+    weak, strong = np.quantile(((grey - darkest) / np.maximum(grey, 0.4))[around], [0.2, 0.8])
+    return bool(weak > max(FAINTEST, strong / 3))
+
+
+def _near(mask: Mask, reach: int) -> Mask:
+    return spread(np.pad(mask, reach).astype(np.float32), reach) > 0
 
 
 def _pieces(inked: Mask) -> NDArray[np.intp]:
@@ -137,6 +155,5 @@ def _pieces(inked: Mask) -> NDArray[np.intp]:
     return leader[inner]
 
 
-def _bounds(mask: Mask) -> tuple[NDArray[np.intp], NDArray[np.intp]]:
-    places = np.argwhere(mask)
-    return places.min(axis=0), places.max(axis=0) + 1
+def _box(mask: Mask) -> tuple[slice, ...]:
+    return tuple(slice(places.min(), places.max() + 1) for places in np.nonzero(mask))
