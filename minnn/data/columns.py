@@ -57,7 +57,25 @@ def from_text(
             f"is free text, with {len(distinct)} different values such as {min(distinct)[:40]!r} "
             "(categorical= would encode them all)"
         )
+    _check_labels(cells, lines)
     return _encoded(cells, distinct)
+
+
+def _check_labels(cells: list[str], lines: Sequence[int]) -> None:
+    """Refuse what would become a category of its own by mistake."""
+    fix = "or name the column in categorical= to keep its labels as they are"
+    if cells[-1].lower().rstrip("s:") in ("total", "grand total") and cells[-1] not in cells[:-1]:
+        raise UnusableError(f"ends with {cells[-1]!r} on line {lines[-1]} (delete that row, {fix})")
+    spellings: dict[str, str] = {}
+    for label in dict.fromkeys(filter(None, cells)):
+        first = spellings.setdefault(
+            unicodedata.normalize("NFKC", label).lower().rstrip("."), label
+        )
+        if first != label:
+            raise UnusableError(
+                f"has {first!r} on line {lines[cells.index(first)]} but {label!r} on line "
+                f"{lines[cells.index(label)]} (spell them alike, {fix})"
+            )
 
 
 def _encoded(cells: list[str], distinct: set[str]) -> Column:
@@ -88,7 +106,7 @@ def changed_by(dtype: np.dtype[Any], values: NDArray[Any]) -> NDArray[np.bool_]:
     with np.errstate(over="ignore"):
         stored = values.astype(dtype)
     if (values % 1 > 0).any():
-        return np.isinf(stored)
+        return np.asarray(np.isinf(stored))
     # From 2**53 on, the digits may have been lost already, in reading.
     changed &= (stored != values) | (np.abs(values) >= 2**53)
     return changed

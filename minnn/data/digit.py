@@ -38,14 +38,14 @@ def load_digit(path: str | os.PathLike[str]) -> Tensor:
 
 def _read_grey(path: Path) -> Plane:
     """The brightness of the upright picture, from 0 to 1."""
-    from PIL import Image, ImageOps
+    from PIL import Image, ImageOps, UnidentifiedImageError
 
     with path.open("rb") as file:
         try:
             opened = Image.open(file, formats=FORMATS)
             opened.draft("L", (LARGEST, LARGEST))  # a JPEG can be decoded at a fraction of its size
             picture = ImageOps.exif_transpose(opened)
-        except Image.UnidentifiedImageError:
+        except UnidentifiedImageError:
             raise ValueError(
                 f"load_digit: {path} is not a picture in one of the formats {', '.join(FORMATS)}. "
                 "Export it as PNG or JPEG"

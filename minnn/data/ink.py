@@ -87,13 +87,17 @@ def _without_ruling(ink: Plane) -> Plane:
     """Rub out thin straight lines that cross the whole picture, along it or down it."""
     reach = max(2, max(ink.shape) // 64)
     for _axis in range(2):
-        width = ink.shape[1]
+        height, width = ink.shape
         rows, columns = np.nonzero(ink > FAINTEST / 2)
         values, ruled = ink[rows, columns], np.zeros(len(rows), bool)
         for rise in range(-width // 4, width // 4 + 1):
-            start = rows - columns * rise // width + width  # the same all along a line of this rise
-            on_line = np.bincount(start) > 0.9 * width
-            if on_line.any():
+            lift = np.arange(width) * -rise // width
+            lift -= lift.min()
+            start = rows + lift[columns]  # the same all along a line that rises so much
+            inked = np.bincount(start, minlength=height + lift.max())
+            if inked.max() > 0.9 * width:
+                # Some of this line's parallels leave by the top or the bottom, and are shorter.
+                on_line = inked > 0.9 * np.convolve(np.bincount(lift), np.ones(height))
                 beside = np.convolve(on_line, np.ones(reach | 1), "same") > 0
                 ruled |= beside[start] & (values < 1.6 * np.median(values[on_line[start]]))
         rows, columns, padded = rows[ruled], columns[ruled], np.pad(ink, [(reach, reach), (0, 0)])
@@ -109,7 +113,7 @@ def _main_mark(ink: Plane) -> Plane:
     if ink.max() < FAINTEST:
         return np.zeros_like(ink)
     pieces = _pieces(ink > max(FAINTEST / 2, 0.25 * ink.max()))
-    weights = np.bincount(pieces.ravel(), ink.ravel())
+    weights = np.bincount(pieces.ravel(), ink.ravel()).astype(float)
     weights[0] = 0
     # What runs off the picture is more often a table, a finger or a neighbour than the digit.
     weights[np.r_[pieces[0], pieces[-1], pieces[:, 0], pieces[:, -1]]] *= 0.1
@@ -131,7 +135,9 @@ def _is_stroke(mark: Mask, grey: Plane) -> bool:
     if size < (min(grey.shape) / 2 if cut_off else SPECK) or not around.any():
         return False
     darkest = -spread(np.pad(-grey, 2 * reach, "edge"), 2 * reach)
-    weak, strong = np.quantile(((grey - darkest) / np.maximum(grey, 0.4))[around], [0.2, 0.8])
+    step = (grey - darkest) / np.maximum(grey, 0.4)
+    grain = np.quantile(step, 0.02)
+    weak, strong = np.quantile(step[around], [0.2, 0.8]) - min(grain, FAINTEST)
     return bool(weak > max(FAINTEST, strong / 3))
 
 
