@@ -7,10 +7,12 @@ matplotlib figure: ``savefig`` it, call ``plt.show()``, or let a notebook show i
 from minnn.plot.autograd import graph
 from minnn.plot.classes import confusion, decision_boundary
 from minnn.plot.curves import history
+from minnn.plot.devices import comparison
 from minnn.plot.layers import layer_statistics
 from minnn.plot.pictures import images, mistakes, weights
 
 __all__ = [
+    "comparison",
     "confusion",
     "decision_boundary",
     "graph",

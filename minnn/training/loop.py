@@ -85,6 +85,7 @@ class Trainer:
             self.validation = same_rows("fit(validation=)", *validation)
             checks.same_device("fit(validation=)", self.device, self.validation[0].device)
         self.history = History()
+        self.step_losses = np.zeros(0)  # those of the latest epoch
         self._backend = backend_for(self.device)
         self._labels_checked = False
         self._losses: Array = None
@@ -107,9 +108,10 @@ class Trainer:
         with progress_bar(f"epoch {number}/{of}", len(self.spans), progress) as bar:
             with mode(self.model, training=True):
                 self._steps(shuffled(self.rows, self.device), bar.update)
+            self.step_losses = np.array(self._backend.to_host(self._losses))
             sizes = [span.stop - span.start for span in self.spans]
             with np.errstate(all="ignore"):
-                loss = float(np.average(self._backend.to_host(self._losses), weights=sizes))
+                loss = float(np.average(self.step_losses, weights=sizes))
             if not math.isfinite(loss):
                 raise FloatingPointError(
                     f"fit: the loss became {'NaN' if math.isnan(loss) else 'infinite'} in epoch "
