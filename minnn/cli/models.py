@@ -41,16 +41,23 @@ def lenet(shape: Sequence[int], classes: int) -> nn.Sequential:
 
 
 @dataclass(frozen=True)
+class Sizes:
+    """How much to train, and in how large steps."""
+
+    epochs: int
+    batch_size: int
+    lr: float
+    limit: int | None = None
+
+
+@dataclass(frozen=True)
 class Recipe:
     """A network for images of a shape (C, H, W) and a number of classes, and its training."""
 
     build: Callable[[Sequence[int], int], nn.Sequential]
-    epochs: int
-    batch_size: int
-    lr: float
-    weight_decay: float
-    sim_rows: int  # what the simulator gets through, once, in about half a minute
-    sim_batch_size: int
+    sizes: Sizes
+    sim: Sizes  # the little that it takes to pass 90% on MNIST, for the slow simulator
+    weight_decay: float = 0
 
     def optimizer(self, model: nn.Layer, lr: float, steps: int) -> optim.SGD:
         """SGD with Nesterov momentum, and a rate that falls from ``lr`` to zero over ``steps``."""
@@ -58,8 +65,9 @@ class Recipe:
         return optim.SGD(model.parameters(), schedule, 0.9, self.weight_decay, nesterov=True)
 
 
+# Chosen by training on MNIST's first 50,000 training images and measuring on the other 10,000.
 MODELS = {
-    "linear": Recipe(linear, 3, 128, 0.2, 0, sim_rows=30_000, sim_batch_size=128),
-    "mlp": Recipe(mlp, 5, 128, 0.3, 0, sim_rows=10_000, sim_batch_size=128),
-    "lenet": Recipe(lenet, 10, 64, 0.05, 3e-4, sim_rows=4000, sim_batch_size=32),
+    "linear": Recipe(linear, Sizes(3, 128, 0.2), sim=Sizes(1, 64, 0.2, limit=19_200)),
+    "mlp": Recipe(mlp, Sizes(5, 128, 0.3), sim=Sizes(1, 64, 0.3, limit=6400)),
+    "lenet": Recipe(lenet, Sizes(10, 64, 0.05), Sizes(1, 16, 0.02, limit=2000), weight_decay=3e-4),
 }

@@ -30,6 +30,7 @@ class Options:
     lr: float
     seed: int
     limit: int | None
+    test_sample: int | None  # test on this many rows, whatever the limit
     data: str = "mnist"
     device: str = "cpu"
 
@@ -60,8 +61,8 @@ class Folder:
         except (KeyError, TypeError):
             raise _foreign(self.resume) from None
         # The device is no part of the experiment, and the data is compared by content, later.
-        for name, saved in asdict(options).items():
-            if name not in ("device", "data") and getattr(args, name) not in (None, saved):
+        for name in ("model", "epochs", "batch_size", "lr", "seed", "limit"):
+            if getattr(args, name) not in (None, saved := getattr(options, name)):
                 flag = "--" + name.replace("_", "-")
                 raise ValueError(
                     f"cannot resume with {flag} {getattr(args, name)}: the run in {self.path} had "

@@ -24,6 +24,7 @@ from minnn.data.idx import Examples
 from minnn.training.loop import Trainer
 
 MNIST_INK = 88  # the mean sum of an image's squared pixels
+SIM_TEST_SAMPLE = 1000  # from all over the test set: MNIST's first half is the harder one
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
@@ -55,7 +56,8 @@ def run(args: argparse.Namespace) -> None:
     options = dataclasses.replace(saved or _choose(args, train[0]), device=device, data=source)
     if source not in ("mnist", "fashion"):
         options.data = os.path.abspath(os.path.expanduser(source))  # for --resume from elsewhere
-    train, test = _cut(train, options.limit), _cut(test, options.limit)
+    train = _cut(train, options.limit)
+    test = _sample(test, options.test_sample) if options.test_sample else _cut(test, options.limit)
     trainer = _prepare(options, train, classes)
     if folder:
         folder.begin(trainer, options, train, classes)
@@ -88,22 +90,22 @@ def _count_classes(*labels: Tensor) -> int:
 
 def _choose(args: argparse.Namespace, images: Tensor) -> Options:
     """The options given, and the model's recipe for the rest."""
-    name, limit = args.model or "mlp", args.limit
-    recipe = MODELS[name]
-    epochs, batch_size = recipe.epochs, recipe.batch_size
-    if args.device == "sim" and limit is None and len(images) > recipe.sim_rows:
-        epochs, batch_size, limit = 1, recipe.sim_batch_size, recipe.sim_rows
+    name = args.model or "mlp"
+    sizes, sim, test_sample = MODELS[name].sizes, MODELS[name].sim, None
+    if args.device == "sim" and args.limit is None and len(images) > (sim.limit or 0):
+        sizes, test_sample = sim, SIM_TEST_SAMPLE
         print(
-            f"sim runs every thread in turn, so this trains on part of the data, {limit:,} of "
+            f"sim runs every thread in turn, so this trains on part of the data, {sim.limit:,} of "
             f"{len(images):,} images; --limit sets how many"
         )
-    epochs, batch_size = args.epochs or epochs, args.batch_size or batch_size
+    epochs, batch_size = args.epochs or sizes.epochs, args.batch_size or sizes.batch_size
     # Smaller batches, and larger or brighter images than MNIST's, diverge at the recipe's rate.
-    lr = recipe.lr * min(1, batch_size / recipe.batch_size)
+    lr = sizes.lr * min(1, batch_size / sizes.batch_size)
     if args.data not in (None, "mnist"):
         sample = images[:: 1 + len(images) // 1000]
         lr /= max(1, (sample * sample).sum().item() / len(sample) / MNIST_INK)
-    return Options(name, epochs, batch_size, args.lr or float(f"{lr:.2g}"), args.seed or 0, limit)
+    lr, limit = args.lr or float(f"{lr:.2g}"), args.limit or sizes.limit
+    return Options(name, epochs, batch_size, lr, args.seed or 0, limit, test_sample)
 
 
 def _cut(examples: Examples, limit: int | None) -> Examples:
@@ -112,9 +114,14 @@ def _cut(examples: Examples, limit: int | None) -> Examples:
     if limit is None or limit >= len(y):
         return examples
     if np.count_nonzero(np.diff(y.numpy())) < len(np.unique(y)):
-        rows = np.arange(limit) * len(y) // limit
-        return x[rows], y[rows]
+        return _sample(examples, limit)
     return x[:limit], y[:limit]
+
+
+def _sample(examples: Examples, count: int) -> Examples:
+    x, y = examples
+    rows = np.unique(np.linspace(0, len(y) - 1, count, dtype=np.int64))
+    return x[rows], y[rows]
 
 
 def _prepare(options: Options, train: Examples, classes: int) -> Trainer:
@@ -147,12 +154,13 @@ def _accuracy(trainer: Trainer, options: Options, scores: Tensor, labels: Tensor
     if not np.isfinite(scores.numpy()).all():
         raise _diverged(options, "the outputs are no longer numbers")
     wrong = float(np.mean(scores.numpy().argmax(axis=1) != labels.numpy()))
-    wrong_by_guessing = 1 - np.bincount(labels.numpy()).max() / len(labels)
-    if wrong > 0.9 * wrong_by_guessing:
-        # Cross-entropy is so stable that a run can explode, lose its ReLUs and never reach NaN.
-        if (worst := max(trainer.history.loss)) > 2 * np.log(scores.shape[1]):
-            raise _diverged(options, f"the loss rose to {worst:.3g} and nothing was learnt")
-        print("this is little better than guessing: try more --epochs, or a lower --lr")
+    guessing = wrong > 0.9 * (1 - np.bincount(labels.numpy()).max() / len(labels))
+    # Cross-entropy is so stable that a run can explode, lose its ReLUs and never reach NaN.
+    worst, untrained = max(trainer.history.loss), np.log(scores.shape[1])
+    if worst > (2 if guessing else 100) * untrained:
+        raise _diverged(options, f"the loss rose from {untrained:.2g} to {worst:.3g}")
+    if guessing:
+        print("this is little better than guessing: try more --epochs, or another --lr")
     return 1 - wrong
 
 

@@ -2,11 +2,13 @@ import dataclasses
 import re
 import subprocess
 import sys
+from argparse import Namespace
 
 import pytest
 
 import minnn
-from minnn.cli.models import MODELS
+from minnn.cli import train
+from minnn.cli.models import MODELS, Sizes
 
 
 def accuracy(lines):
@@ -25,21 +27,28 @@ def test_the_default_run_reaches_98_percent_and_imports_nothing_heavy(seed, tmp_
 
 
 @pytest.mark.parametrize("name", MODELS)
-def test_the_simulators_share_of_mnist_passes_90_percent(cli, name):
-    """On the CPU, for speed: a seed is the same experiment on every device."""
-    recipe = MODELS[name]
-    sizes = "--epochs", 1, "--limit", recipe.sim_rows, "--batch-size", recipe.sim_batch_size
-    assert accuracy(cli("train", "--model", name, *sizes).out) > 90
+def test_the_simulators_part_of_mnist_passes_90_percent(cli, name, monkeypatch):
+    """Its sizes, but on the CPU, for speed: a seed is the same experiment on every device."""
+    choose = train._choose
+    monkeypatch.setattr(
+        train, "_choose", lambda args, x: choose(Namespace(**vars(args) | {"device": "sim"}), x)
+    )
+    notice, _, result = cli("train", "--model", name).out
+    assert "part of the data" in notice
+    assert accuracy([result]) > 90
 
 
-def test_the_simulator_says_that_it_takes_a_part(cli, make_set, monkeypatch):
-    small = dataclasses.replace(MODELS["linear"], sim_rows=40, sim_batch_size=8)
+def test_a_run_on_the_simulator_equals_one_on_the_cpu(cli, make_set, monkeypatch):
+    small = dataclasses.replace(MODELS["linear"], sim=Sizes(1, 8, 0.01, limit=40))
     monkeypatch.setitem(MODELS, "linear", small)
-    command = "train", "--model", "linear", "--data", make_set()
-    notice, sizes, result = cli(*command, "--device", "sim").out
-    assert "part of the data, 40 of 300" in notice
-    assert "on sim: 40 training and 40 test images, --epochs 1 --batch-size 8" in sizes
-    assert result == cli(*command, "--limit", 40, "--epochs", 1, "--batch-size", 8).out[-1]
+    monkeypatch.setattr(train, "SIM_TEST_SAMPLE", 41)
+    command = "train", "--model", "linear", "--data", make_set(rows=41)
+    notice, sizes, _ = cli(*command, "--device", "sim").out
+    assert "part of the data, 40 of 41" in notice
+    assert "on sim: 40 training and 41 test images, --epochs 1 --batch-size 8 --lr 0.01" in sizes
+    command += "--limit", 40, "--epochs", 1, "--batch-size", 8
+    sim, cpu = (cli(*command, "--device", device).out for device in ("sim", "cpu"))
+    assert [line.replace("sim", "cpu") for line in sim] == cpu
 
 
 @pytest.mark.parametrize("name", MODELS)
@@ -84,3 +93,9 @@ def test_data_that_cannot_be_trained_on_gets_one_line(refusal, make_set, tmp_pat
 def test_a_diverged_run_gets_one_line(refusal, make_set, name, lr):
     line = refusal("train", "--data", make_set(), "--model", name, "--lr", lr, "--batch-size", 16)
     assert re.search("diverged.*lower --lr", line)
+
+
+def test_a_run_that_learns_nothing_says_so(cli, make_set):
+    status, out, _ = cli("train", "--data", make_set(), "--model", "linear", "--lr", "1e-9")
+    assert status == 0
+    assert "guessing" in out[-2]
