@@ -1,5 +1,7 @@
 """One suite for every device: a test that takes ``device`` runs on each of them."""
 
+import os
+
 import pytest
 from hypothesis import HealthCheck, settings
 
@@ -21,6 +23,26 @@ CUDA = pytest.param("cuda", marks=pytest.mark.gpu)
 def pytest_runtest_setup(item):
     if item.get_closest_marker("gpu") and "cuda" not in minnn.devices():
         pytest.skip("needs a real GPU")
+
+
+@pytest.hookimpl(wrapper=True)
+def pytest_runtest_makereport(item):
+    return _failing_if_skipped((yield), excused=item.get_closest_marker("gpu"))
+
+
+@pytest.hookimpl(wrapper=True)
+def pytest_make_collect_report():
+    return _failing_if_skipped((yield), excused=False)
+
+
+def _failing_if_skipped(report, excused):
+    """CI installs every oracle and compiler, so a skip there means a check gone missing."""
+    if report.skipped and not excused and os.environ.get("MINNN_NO_SKIPS"):
+        report.outcome, report.longrepr = (
+            "failed",
+            f"skipped under MINNN_NO_SKIPS: {report.longrepr}",
+        )
+    return report
 
 
 @pytest.fixture(params=["cpu", "sim", CUDA])

@@ -72,6 +72,11 @@ class Trainer:
         batch_size: int,
         validation: tuple[Operand, Operand] | None = None,
     ) -> None:
+        if isinstance(optimizer, type) or not hasattr(optimizer, "zero_grad"):
+            raise TypeError(
+                f"fit: optimizer must be made from the model, as in optim.SGD(model.parameters(), "
+                f"lr=0.1); got {optimizer!r}"
+            )
         self.model, self.loss, self.optimizer = model, checked_loss(loss), optimizer
         self.data = same_rows("fit", x, y)
         self.rows, self.device = len(self.data[0]), self.data[0].device

@@ -1,0 +1,89 @@
+"""The matmul ladder beside cuBLAS, in true float32. Each rung is checked before it is timed.
+
+    python benchmarks/ladder.py [--device sim]
+
+On "sim" it checks small products and prints no times.
+"""
+
+from __future__ import annotations
+
+import argparse
+import ast
+import math
+from collections.abc import Callable
+from functools import partial
+from pathlib import Path
+
+import numpy as np
+from machine import print_table, seconds
+
+import minnn
+from minnn.backends import cuda as backend
+from minnn.backends.cuda.language import cuda
+from minnn.tensor import wrap
+
+LESSON = Path(__file__).parents[1] / "tutorials" / "08_matmul_ladder.py"
+SHAPES = {
+    "cuda": [(4096, 4096, 4096), (1024, 1024, 1024), (256, 1024, 1024), (32, 784, 128)],
+    "sim": [(70, 520, 33)],
+}
+
+
+def lesson_rungs() -> dict[str, Callable]:
+    """The two lowest rungs live in the tutorial. Take its definitions without running it."""
+    tree = ast.parse(LESSON.read_text(encoding="utf-8"))
+    tree.body = [node for node in tree.body if isinstance(node, ast.FunctionDef)]
+    names = {"cuda": cuda, "minnn": minnn, "np": np, "math": math, "__name__": "lesson"}
+    exec(compile(tree, LESSON, "exec"), names)
+    return {name: names[f"{name}_matmul"] for name in ("naive", "coalesced")}
+
+
+def library_rung(each: int, parts: int, a: minnn.Tensor, b: minnn.Tensor) -> minnn.Tensor:
+    return wrap(backend.matmul(a._array, b._array, rung=(each, parts)))
+
+
+def gigaflops(product: Callable, a, b, wait: Callable[[], None]) -> float:
+    def five() -> None:
+        for _ in range(5):
+            product(a, b)
+        wait()
+
+    return 5 * 2 * a.shape[0] * a.shape[1] * b.shape[1] / seconds(five) / 1e9
+
+
+def cublas(a: np.ndarray, b: np.ndarray) -> float:
+    import torch
+
+    torch.set_float32_matmul_precision("highest")
+    operands = (torch.tensor(each, device="cuda") for each in (a, b))
+    return gigaflops(torch.matmul, *operands, torch.cuda.synchronize)
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("--device", choices=SHAPES, default="cuda")
+    device = parser.parse_args().device
+    rungs = lesson_rungs() | {
+        "shared-memory tiles": partial(library_rung, 1, 1),
+        "4x4 register tiles": partial(library_rung, 4, 1),
+        "8x8 register tiles": partial(library_rung, 8, 1),
+        "shared-memory tiles, long axis in 6": partial(library_rung, 1, 6),
+        "minnn's choice": minnn.matmul,
+    }
+    cells: dict[str, list[str]] = {name: [] for name in rungs}
+    for rows, inner, columns in SHAPES[device]:
+        random = np.random.default_rng(0)
+        a, b = (random.random(shape, np.float32) for shape in ((rows, inner), (inner, columns)))
+        expected, operands = a @ b, [minnn.Tensor(each, device=device) for each in (a, b)]
+        peer = cublas(a, b) if device == "cuda" else None
+        for name, product in rungs.items():
+            np.testing.assert_allclose(product(*operands).to_host(), expected, 1e-4, err_msg=name)
+            speed = peer and gigaflops(product, *operands, minnn.synchronize)
+            cells[name].append(f"{speed:,.0f} ({speed / peer:.0%})" if peer else "right")
+    shapes = ["x".join(map(str, shape)) for shape in SHAPES[device]]
+    title = "GFLOP/s (share of cuBLAS)" if device == "cuda" else "rung"
+    print_table([title, *shapes], [[name, *row] for name, row in cells.items()])
+
+
+if __name__ == "__main__":
+    main()

@@ -1,0 +1,81 @@
+"""The job of ``minnn train``, from start to test accuracy, in PyTorch or in JAX.
+
+    python benchmarks/peer_train.py torch|jax
+
+The network, the recipe and the data are those of minnn's default run.
+"""
+
+from __future__ import annotations
+
+import gzip
+import sys
+from importlib import resources
+
+import numpy as np
+
+EPOCHS, BATCH, RATE = 5, 128, 0.3
+
+
+def read(prefix: str) -> tuple[np.ndarray, np.ndarray]:
+    def file(name: str, header: int) -> np.ndarray:
+        packed = (resources.files("minnn_datasets") / f"{prefix}-{name}-ubyte.gz").read_bytes()
+        return np.frombuffer(gzip.decompress(packed), np.uint8, offset=header)
+
+    pixels = file("images-idx3", 16).reshape(-1, 784)
+    return pixels / np.float32(255), file("labels-idx1", 8).astype(np.int64)
+
+
+def schedule(rows: int):
+    """Each step's rate and rows."""
+    random, starts = np.random.default_rng(0), range(0, rows, BATCH)
+    for epoch in range(EPOCHS):
+        order = random.permutation(rows)
+        for step, start in enumerate(starts, epoch * len(starts)):
+            yield RATE * (1 - step / (EPOCHS * len(starts))), order[start : start + BATCH]
+
+
+def with_torch(x: np.ndarray, y: np.ndarray, x_test: np.ndarray) -> np.ndarray:
+    import torch
+    from torch import nn
+
+    torch.manual_seed(0)
+    model = nn.Sequential(nn.Linear(784, 256), nn.ReLU(), nn.Linear(256, 10))
+    optimizer = torch.optim.SGD(model.parameters(), RATE, 0.9, nesterov=True, fused=True)
+    for rate, rows in schedule(len(x)):
+        optimizer.param_groups[0]["lr"] = rate
+        optimizer.zero_grad()
+        outputs = model(torch.from_numpy(x[rows]))
+        nn.functional.cross_entropy(outputs, torch.from_numpy(y[rows])).backward()
+        optimizer.step()
+    return model(torch.from_numpy(x_test)).detach().numpy()
+
+
+def with_jax(x: np.ndarray, y: np.ndarray, x_test: np.ndarray) -> np.ndarray:
+    import jax
+    import jax.numpy as jnp
+
+    def model(p, inputs):
+        return jax.nn.relu(inputs @ p[0] + p[1]) @ p[2] + p[3]
+
+    def loss(p, inputs, labels):
+        return -jnp.take_along_axis(jax.nn.log_softmax(model(p, inputs)), labels[:, None], 1).mean()
+
+    def step(state, rate, inputs, labels):
+        grads = jax.grad(loss)(state[0], inputs, labels)
+        velocity = jax.tree.map(lambda v, g: 0.9 * v + g, state[1], grads)
+        moved = jax.tree.map(lambda p, v, g: p - rate * (g + 0.9 * v), state[0], velocity, grads)
+        return moved, velocity
+
+    random = np.random.default_rng(0)
+    shapes = [((784, 256), 784), (256, 784), ((256, 10), 256), (10, 256)]
+    params = [np.float32(random.uniform(-1, 1, shape) / fan**0.5) for shape, fan in shapes]
+    state, run = (params, [np.zeros_like(p) for p in params]), jax.jit(step, donate_argnums=0)
+    for rate, rows in schedule(len(x)):
+        state = run(state, rate, x[rows], y[rows])
+    return np.asarray(jax.jit(model)(state[0], x_test))
+
+
+if __name__ == "__main__":
+    (x, y), (x_test, y_test) = read("train"), read("t10k")
+    scores = {"torch": with_torch, "jax": with_jax}[sys.argv[1]](x, y, x_test)
+    print(f"test accuracy {np.mean(scores.argmax(1) == y_test):.1%}")

@@ -1,0 +1,101 @@
+"""The networks of the race, described once so that every contestant trains the same thing."""
+
+from __future__ import annotations
+
+import gzip
+import itertools
+from dataclasses import dataclass
+from importlib import resources
+
+import numpy as np
+
+
+@dataclass(frozen=True)
+class Workload:
+    """Each layer is the name that minnn and PyTorch share, followed by its arguments."""
+
+    layers: tuple[tuple, ...]
+    batch_size: int
+    optimizer: str  # "sgd" (momentum 0.9) or "adam"
+    lr: float
+    samples: int  # rows in one timed epoch on the CPU; a GPU takes all 60,000
+
+    @property
+    def takes_images(self) -> bool:
+        return self.layers[0][0] == "Conv2d"
+
+
+def conv(inputs: int, outputs: int, kernel: int, padding: int = 0, stride: int = 1) -> tuple:
+    return ("Conv2d", inputs, outputs, kernel, stride, padding)
+
+
+def dense(*widths: int, between: tuple = ()) -> tuple:
+    """Linear layers with a ReLU, and then ``between``, after each but the last."""
+    layers = []
+    for inputs, outputs in itertools.pairwise(widths):
+        layers += [("Linear", inputs, outputs), RELU, *between]
+    return tuple(layers[: -1 - len(between)])
+
+
+RELU, POOL, FLATTEN = ("ReLU",), ("MaxPool2d", 2), ("Flatten",)
+DROPOUT = ("Dropout", 0.3)
+LENET = (
+    conv(1, 6, 5, 2),
+    RELU,
+    POOL,
+    conv(6, 16, 5),
+    RELU,
+    POOL,
+    FLATTEN,
+    *dense(400, 120, 84, 10),
+)
+
+RACE = {
+    "mlp": Workload(dense(784, 128, 10), 32, "sgd", 0.02, 60_000),
+    "wide": Workload(dense(784, 1024, 1024, 10), 256, "adam", 1e-3, 15_360),
+    "lenet": Workload(LENET, 64, "sgd", 0.02, 12_800),
+    "convnet": Workload(
+        (conv(1, 32, 3), RELU, POOL, conv(32, 64, 3), RELU, POOL, FLATTEN, *dense(1600, 10)),
+        128, "adam", 1e-3, 6_400,
+    ),
+}  # fmt: skip
+
+#: Other widths, depths, kernels, strides, batch sizes and layers. Only PyTorch races these.
+VARIANTS = {
+    "mlp-batch-1": Workload(dense(784, 100, 10), 1, "sgd", 0.001, 2_000),
+    "mlp-batch-1000": Workload(dense(784, 300, 100, 10), 1000, "sgd", 0.05, 30_000),
+    "deep": Workload(dense(784, *[48] * 7, 10), 50, "adam", 1e-3, 20_000),
+    "dropout": Workload(dense(784, 400, 200, 10, between=(DROPOUT,)), 50, "sgd", 0.02, 15_000),
+    "batchnorm": Workload(
+        dense(784, 200, 200, 10, between=(("BatchNorm1d", 200),)), 50, "adam", 1e-3, 15_000
+    ),
+    "lenet-batch-1": Workload(LENET, 1, "sgd", 0.001, 500),
+    "lenet-batch-1000": Workload(LENET, 1000, "sgd", 0.02, 10_000),
+    "strided": Workload(
+        (conv(1, 12, 4, 1, 2), RELU, conv(12, 24, 3, 1, 2), RELU, FLATTEN, *dense(1176, 10)),
+        50, "adam", 1e-3, 10_000,
+    ),
+    "conv-batchnorm": Workload(
+        (conv(1, 10, 7), ("BatchNorm2d", 10), RELU, POOL, conv(10, 20, 3, 1), ("BatchNorm2d", 20),
+         RELU, ("MaxPool2d", 3, 2), FLATTEN, ("Dropout", 0.2), *dense(500, 10)),
+        50, "sgd", 0.02, 5_000,
+    ),
+}  # fmt: skip
+
+WORKLOADS = RACE | VARIANTS
+
+
+def load(workload: Workload, rows: int) -> tuple[np.ndarray, np.ndarray]:
+    """Return the first training rows as float32 pixels in [0, 1] and int64 labels."""
+
+    def read(name: str, header: int) -> np.ndarray:
+        return np.frombuffer(
+            gzip.decompress((resources.files("minnn_datasets") / name).read_bytes()),
+            np.uint8,
+            offset=header,
+        )
+
+    shape = (-1, 1, 28, 28) if workload.takes_images else (-1, 784)
+    x = read("train-images-idx3-ubyte.gz", 16).reshape(shape)[:rows]
+    y = read("train-labels-idx1-ubyte.gz", 8)[:rows]
+    return x.astype(np.float32) / 255, y.astype(np.int64)
