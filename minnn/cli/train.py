@@ -45,6 +45,8 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 def run(args: argparse.Namespace) -> None:
     if args.resume and args.out is None:
         raise ValueError("--resume needs --out DIR, the folder of the run to go on with")
+    if args.data == "":  # as an unset shell variable gives; it must not pass for the default
+        raise ValueError("--data is empty: give mnist, fashion or a folder")
     folder = None if args.out is None else Folder(args.out, args.resume)
     saved = folder.saved_options(args) if folder and args.resume else None
     device = args.device or (saved.device if saved else "cpu")
@@ -143,9 +145,7 @@ def _train(trainer: Trainer, options: Options, folder: Folder | None) -> None:
         raise _diverged(options, "the loss is no longer a number") from None
     except KeyboardInterrupt:
         if folder and folder.resume.exists():
-            raise KeyboardInterrupt(
-                f"interrupted; go on with: minnn train --out {folder.path} --resume"
-            ) from None
+            raise KeyboardInterrupt("interrupted; to go on, run it again with --resume") from None
         raise
 
 

@@ -68,7 +68,7 @@ def test_a_stopped_run_resumes_to_the_same_bytes(cli, make_set, tmp_path, no_rep
     assert b"Traceback" not in stopped.stderr
     if stop == signal.SIGINT:
         assert stopped.returncode == 130
-        assert stopped.stderr.splitlines()[-1].endswith(b"parts --resume")
+        assert stopped.stderr.splitlines()[-1].endswith(b"with --resume")
 
     (parts / "model.safetensors").unlink()  # the file to resume from needs no other
     resumed = cli("train", "--out", parts, "--resume")

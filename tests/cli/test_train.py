@@ -77,10 +77,11 @@ def test_a_limit_keeps_every_class_of_a_sorted_set(cli, make_set, tmp_path):
     [
         "--epochs 0", "--epochs 1.5", "--batch-size -1", "--limit 0", "--seed -1", "--lr 0",
         "--lr nan", "--lr fast", "--model vgg", "--device gpu", "--speed 3", "--resume",
+        "--data=",
     ],
 )  # fmt: skip
 def test_a_bad_option_gets_one_line_that_names_it(refusal, options):
-    assert options.split()[0] in refusal("train", *options.split())
+    assert re.match("[-a-z]+", options)[0] in refusal("train", *options.split())
 
 
 def test_data_that_cannot_be_trained_on_gets_one_line(refusal, make_set, tmp_path):
