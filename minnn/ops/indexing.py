@@ -1,7 +1,7 @@
-"""Reading and assigning by index, with NumPy's rules.
+"""Reading and assigning by index.
 
-Integers and slices only choose a view. Index arrays are reduced to one case: move the axes that
-they index to the front, flatten those into rows, and take or put whole rows.
+Integers and slices only choose a view (see ``keys.py``). Index arrays are reduced to one case:
+taking or putting whole rows of a table.
 """
 
 from __future__ import annotations
@@ -13,175 +13,142 @@ import numpy as np
 
 from minnn.backends import backend_for
 from minnn.backends.interface import Array, Backend, Shape
-from minnn.errors import ShapeError
-from minnn.ops import Result, checks
+from minnn.backends.select import masked
+from minnn.ops import Result, checks, keys
 from minnn.ops.layout import embed, inverse, move
 
-Key = tuple[Any, ...]
 
-
-def index(backend: Backend, x: Array, *, key: Key) -> Result:
+def index(backend: Backend, x: Array, *, key: tuple[Any, ...]) -> Result:
     """y = x[key]"""
-    shape = x.shape
-    if _is_plain(key):
-        key = _as_view(key)
-        return x[key], [lambda grad: embed(backend, grad, shape, key)]
-    picked = _Picked(backend, x, key)
+    shape, parsed = x.shape, keys.parse(key, x.shape)
+    viewed = x[parsed.view]
+    if not parsed.arrays:
+        return viewed, [lambda grad: embed(backend, grad, shape, parsed.view)]
+    table = Table(backend, viewed.shape, parsed, x.device)
 
     def for_x(grad: Array) -> Array:
-        total = backend.full_like(grad, 0, picked.table_shape)
-        backend.put_rows(total, picked.rows, picked.to_rows(grad), add=True)
-        part = picked.from_table(total)
-        return (
-            part
-            if part.shape == shape and picked.whole
-            else embed(backend, part, shape, picked.view)
-        )
+        total = backend.full_like(grad, 0, table.shape)
+        backend.put_rows(total, table.rows, table.to_rows(grad), add=True)
+        if all(part in (keys.ALL, ...) for part in parsed.view):
+            return table.unfold(total)
+        return embed(backend, table.unfold(total), shape, parsed.view)
 
-    return picked.read(x), [for_x]
+    return table.from_rows(table.take(viewed)), [for_x]
 
 
-def assign(backend: Backend, x: Array, value: Array, *, key: Key) -> Result:
+def assign(backend: Backend, x: Array, value: Array, *, key: tuple[Any, ...]) -> Result:
     """y = a copy of x, with y[key] = value"""
-    if len(key) == 1 and _is_mask(key[0]) and key[0].shape == x.shape and value.shape == ():
-        mask = move(key[0], x.device)
-        y = backend.map(lambda mask, value, x: np.where(mask, value, x), mask, value, x)
-        return y, (
-            lambda grad: backend.map(lambda mask, g: np.where(mask, 0, g), mask, grad),
-            lambda grad: backend.map(lambda mask, g: np.where(mask, g, 0), mask, grad),
-        )
-    picked = None if _is_plain(key) else _Picked(backend, x, key)
-    view = _as_view(key) if picked is None else picked.view
-    checks.fits_into("assign", value.shape, x[view].shape if picked is None else picked.shape)
+    if len(key) == 1 and not value.shape:
+        mask = keys.own_copy(key[0])
+        if keys.is_mask(mask) and mask.shape == x.shape:
+            return _assign_by_mask(backend, x, value, move(mask, x.device))
+    parsed = keys.parse(key, x.shape)
+    view, viewed = parsed.view, x[parsed.view].shape
+    table = Table(backend, viewed, parsed, x.device) if parsed.arrays else None
+    target = viewed if table is None else table.picked_shape
+    spare = max(0, value.ndim - len(target))  # as in x[0] = x[1:2]
+    if spare and math.prod(value.shape[:spare]) == 1:
+        value = value.reshape(value.shape[spare:])
+    checks.fits_into("assign", value.shape, target)
 
     def overwritten(array: Array, value: Array) -> Array:
-        result = backend.empty_like(array)
-        backend.copy_into(result, array)
-        backend.copy_into(result[view], value if picked is None else picked.write(array, value))
+        result = _filled(backend, array, array.shape, array)
+        backend.copy_into(result[view], value if table is None else table.put(array[view], value))
         return result
 
-    return overwritten(x, value), (
-        lambda grad: overwritten(grad, grad.dtype.type(0)),
-        lambda grad: grad[view] if picked is None else picked.read(grad),
+    def for_value(grad: Array) -> Array:
+        share = grad[view] if table is None else table.from_rows(table.take_once(grad[view]))
+        return share.reshape((1,) * spare + target)
+
+    return overwritten(x, value), (lambda grad: overwritten(grad, grad.dtype.type(0)), for_value)
+
+
+def _assign_by_mask(backend: Backend, x: Array, value: Array, mask: Array) -> Result:
+    """``x[x < 0] = 0``, for which nobody needs to read the mask."""
+    return backend.map(lambda mask, value, x: np.where(mask, value, x), mask, value, x), (
+        lambda grad: backend.map(lambda g, mask: masked(g, ~mask), grad, mask),
+        lambda grad: backend.map(lambda g, mask: masked(g, mask), grad, mask),
     )
 
 
-def _is_plain(key: Key) -> bool:
-    return all(_is_integer(k) or k is None or k is ... or isinstance(k, slice) for k in key)
+class Table:
+    """An array seen as a table, in which the index arrays of a key pick whole rows.
 
+    For ``x[:, i, j]``, with x of shape (5, 3, 4) and i and j of shape (2, 7):
 
-def _is_integer(part: Any) -> bool:
-    return isinstance(part, int | np.integer) and not isinstance(part, bool)
+    - ``fold`` brings the indexed axes to the front and merges them: a table of shape (12, 5);
+    - ``rows`` is ``4 * i + j``, flattened, so ``take`` gives (14, 5);
+    - ``from_rows`` arranges that as NumPy does: (5, 2, 7), the ``picked_shape``.
+    """
 
-
-def _is_mask(part: Any) -> bool:
-    return hasattr(part, "device") and part.ndim > 0 and part.dtype == bool
-
-
-def _as_view(key: Key) -> Key:
-    """With an ellipsis NumPy returns a view even of a single element, rather than a scalar."""
-    return key if any(part is ... for part in key) else (*key, ...)
-
-
-class _Picked:
-    """The elements that a key with index arrays picks, as rows of a table."""
-
-    def __init__(self, backend: Backend, x: Array, key: Key) -> None:
+    def __init__(self, backend: Backend, shape: Shape, key: keys.Key, device: str) -> None:
         self.backend = backend
-        parts = [part if _is_plain((part,)) else _as_index_array(part) for part in key]
-        view, arrays, axis = [], {}, 0  # arrays: by their axis in the view
-        for part in _spelled_out(parts, x.shape):
-            if _is_mask(part):
-                _check_mask(part, x[(*view, ...)].shape[axis:])
-            # How many elements a mask picks decides the result's shape, so the host must read it.
-            for each in np.nonzero(move(part, "cpu")) if _is_mask(part) else [part]:
-                if not _is_plain((each,)):
-                    arrays[axis], each = each, slice(None)
-                view.append(each)
-                axis += not _is_integer(each)
-        self.view: Key = (*view, ...)
-        self.whole = all(part == slice(None) for part in view)
-        shape = x[self.view].shape
-        self.order = (*arrays, *(axis for axis in range(len(shape)) if axis not in arrays))
-        self.fronted = tuple(shape[axis] for axis in self.order)
-        rest = self.fronted[len(arrays) :]
-        self.table_shape = (math.prod(self.fronted[: len(arrays)]), *rest)
+        self._order = (*key.arrays, *(axis for axis in range(len(shape)) if axis not in key.arrays))
+        self._reordered = tuple(shape[axis] for axis in self._order)
+        indexed, row = self._reordered[: len(key.arrays)], self._reordered[len(key.arrays) :]
+        self.shape = (math.prod(indexed), *row)
 
-        picks = checks.broadcast("index", *[array.shape for array in arrays.values()])
-        self.rows = self._row_numbers(arrays, shape, x.device)
-        # NumPy puts the picked axes where the index arrays stood, or first if those stood apart.
-        at = [n for n, part in enumerate(parts) if _is_integer(part) or not _is_plain((part,))]
-        before = min(arrays) if at[-1] - at[0] == len(at) - 1 else 0
-        self.taken_shape = picks + rest
-        axes = list(range(len(self.taken_shape)))
-        self.placing = (
-            *axes[len(picks) :][:before],
-            *axes[: len(picks)],
-            *axes[len(picks) :][before:],
-        )
-        self.shape = tuple(self.taken_shape[axis] for axis in self.placing)
+        picks = checks.broadcast("index", *[positions.shape for positions in key.arrays.values()])
+        rows: Array = np.int64(0)
+        for positions, length in zip(key.arrays.values(), indexed, strict=True):
+            _check_range(positions, length)
+            rows = backend.map(_next_digit, rows, move(positions, device), np.int64(length))
+        self.rows = rows.reshape(-1)
 
-    def _row_numbers(self, arrays: dict[int, Array], shape: Shape, device: str) -> Array:
-        backend, rows = self.backend, np.int64(0)
-        for axis, array in arrays.items():
-            length = shape[axis]
-            error = IndexError(
-                f"index: an index is out of range for an axis of length {length}: "
-                f"use {-length} to {length - 1}"
-            )
-            backend_for(array.device).check_range(array, -length, length, error)
-            rows = backend.map(_next_digit, rows, move(array, device), np.int64(length))
-        return rows.reshape(-1)
+        self._taken_shape = picks + row
+        placing = list(range(len(picks), len(self._taken_shape)))
+        placing[key.lands_at : key.lands_at] = range(len(picks))
+        self._placing = tuple(placing)
+        self.picked_shape = tuple(self._taken_shape[axis] for axis in placing)
 
-    def to_table(self, x: Array) -> Array:
-        return x[self.view].transpose(self.order).reshape(self.table_shape)
+    def fold(self, x: Array) -> Array:
+        return x.transpose(self._order).reshape(self.shape)
 
-    def from_table(self, table: Array) -> Array:
-        return table.reshape(self.fronted).transpose(inverse(self.order))
+    def unfold(self, table: Array) -> Array:
+        return table.reshape(self._reordered).transpose(inverse(self._order))
 
-    def to_rows(self, values: Array) -> Array:
-        ordered = values.transpose(inverse(self.placing))
-        return ordered.reshape((self.rows.size, *self.table_shape[1:]))
+    def from_rows(self, taken: Array) -> Array:
+        return taken.reshape(self._taken_shape).transpose(self._placing)
 
-    def read(self, x: Array) -> Array:
-        taken = self.backend.take_rows(self.to_table(x), self.rows)
-        return taken.reshape(self.taken_shape).transpose(self.placing)
+    def to_rows(self, picked: Array) -> Array:
+        return picked.transpose(inverse(self._placing)).reshape((self.rows.size, *self.shape[1:]))
 
-    def write(self, x: Array, value: Array) -> Array:
-        """``x[self.view]``, with the picked elements replaced."""
+    def take(self, x: Array) -> Array:
+        return self.backend.take_rows(self.fold(x), self.rows)
+
+    def put(self, x: Array, value: Array) -> Array:
+        """A copy of x with the picked elements replaced. Of two values for one, the last stays."""
+        table = _filled(self.backend, x, self.shape, self.fold(x))
+        picked = _filled(self.backend, x, self.picked_shape, value)
+        self.backend.put_rows(table, self.rows, self.to_rows(picked), add=False)
+        return self.unfold(table)
+
+    def take_once(self, x: Array) -> Array:
+        """``take``, with zeros for each pick that a later one of the same row would overwrite."""
         backend = self.backend
-        table, values = backend.empty_like(x, self.table_shape), backend.empty_like(x, self.shape)
-        backend.copy_into(table, self.to_table(x))
-        backend.copy_into(values, value)
-        backend.put_rows(table, self.rows, self.to_rows(values), add=False)
-        return self.from_table(table)
+        column = (1,) * (len(self.shape) - 1)
+        turns = backend.positions_like(self.rows).reshape((self.rows.size, *column))
+        last_turns = backend.empty_like(turns, (self.shape[0], *column))
+        backend.put_rows(last_turns, self.rows, turns, add=False)
+        last = backend.take_rows(last_turns, self.rows)
+        return backend.map(lambda v, turn, last: masked(v, turn == last), self.take(x), turns, last)
 
 
-def _next_digit(rows: Array, index: Array, length: Array) -> Array:
-    return rows * length + (index + (index < 0) * length)
+def _next_digit(rows: Array, positions: Array, length: Array) -> Array:
+    """A row's number has one digit per indexed axis. A negative position counts from the end."""
+    return rows * length + (positions + (positions < 0) * length)
 
 
-def _as_index_array(part: Any) -> Array:
-    array = part if hasattr(part, "device") and not isinstance(part, np.generic) else np.array(part)
-    if array.dtype == bool and array.ndim:
-        return array if array.device != "cpu" else array.copy()
-    if array.dtype.kind not in "iu" and (array.size or not isinstance(part, list)):
-        raise IndexError(
-            f"index: expected integers, slices or a mask, got {array.dtype} of shape {array.shape}; "
-            "convert positions with astype('int64')"
-        )
-    return backend_for(array.device).astype(array, np.dtype(np.int64))
+def _check_range(positions: Array, length: int) -> None:
+    error = IndexError(
+        f"index: an index is out of range for an axis of length {length}: "
+        f"use {-length} to {length - 1}"
+    )
+    backend_for(positions.device).check_range(positions, -length, length, error)
 
 
-def _spelled_out(parts: list[Any], shape: Shape) -> list[Any]:
-    """The key with its ellipsis replaced by the slices that it stands for."""
-    used = sum(p.ndim if _is_mask(p) else p is not None and p is not ... for p in parts)
-    if used > len(shape) or sum(part is ... for part in parts) > 1:
-        raise IndexError(f"index: too many indices for a tensor of shape {shape}")
-    skipped = [slice(None)] * (len(shape) - used)
-    return [each for part in parts for each in (skipped if part is ... else [part])]
-
-
-def _check_mask(mask: Array, remaining: Shape) -> None:
-    if mask.shape != remaining[: mask.ndim]:
-        raise ShapeError(f"index: a mask of shape {mask.shape} does not match axes of {remaining}")
+def _filled(backend: Backend, like: Array, shape: Shape, values: Array) -> Array:
+    """A private array that holds ``values``, broadcast."""
+    result = backend.empty_like(like, shape)
+    backend.copy_into(result, values)
+    return result
