@@ -29,13 +29,20 @@ is_recording = _recording.get
 
 
 @contextmanager
-def no_grad() -> Iterator[None]:
-    """Record no graph inside this block: for updating weights, and for measuring a model."""
-    token = _recording.set(False)
+def recording(on: bool) -> Iterator[None]:
+    """Whether ops inside this block are recorded in the graph."""
+    token = _recording.set(on)
     try:
         yield
     finally:
         _recording.reset(token)
+
+
+@contextmanager
+def no_grad() -> Iterator[None]:
+    """Record no graph inside this block: for updating weights, and for measuring a model."""
+    with recording(False):
+        yield
 
 
 class Node:
@@ -53,8 +60,16 @@ class Node:
         self.time = next(_clock)
         self.leaf = False  # a trainable value, which outlives any one graph
         self.owner: Callable[[], Any] | None = None  # a weak reference to whoever wants `.grad`
-        self.value = value if value.size <= SMALL else None
+        self.value = _if_small(value)
         self.grad: Array | None = None
+
+
+def _if_small(array: Array) -> Array | None:
+    """A small view of a large array does not count: keeping it would keep all of that memory."""
+    if array.size > SMALL:
+        return None
+    memory = array.base if array.device == "cpu" else array.buffer
+    return array if getattr(memory, "size", 0) <= SMALL else None
 
 
 def backward(root: Node, grad: Array) -> list[tuple[Node, Array]]:
@@ -88,7 +103,7 @@ def backward(root: Node, grad: Array) -> list[tuple[Node, Array]]:
         if not node.leaf:
             node.gradients = None  # these functions are what keeps the activations alive
         if node.value is not None:
-            node.grad = grad
+            node.grad = _if_small(grad)
     return wanted
 
 

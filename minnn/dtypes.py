@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Iterable
-from numbers import Real
+from numbers import Integral, Real
 from typing import Any
 
 import numpy as np
@@ -38,7 +38,13 @@ def read_numbers(data: object) -> NDArray[Any]:
     except ValueError as error:
         raise ShapeError(f"Tensor: every row must have the same length ({error})") from None
     if array.dtype == object and all(isinstance(item, Real | np.bool_) for item in array.flat):
-        array = array.astype(FLOAT64)
+        whole = all(isinstance(item, Integral | np.bool_) for item in array.flat)
+        try:
+            array = array.astype(INT64 if whole else FLOAT64)
+        except OverflowError:
+            raise OverflowError(
+                "Tensor: some of these integers do not fit in int64; convert them with float()"
+            ) from None
     if array.dtype.kind not in _DEFAULTS:
         raise TypeError(
             f"Tensor: expected real numbers, got {type(data).__name__} holding {array.dtype}; "

@@ -35,12 +35,13 @@ class Tensor(habits.TensorHabits):
     ``"cuda"`` or ``"sim"``.
     """
 
-    __slots__ = ("__weakref__", "_array", "_grad", "_node", "_source", "_spent")
+    __slots__ = ("__weakref__", "_array", "_grad", "_node", "_rearranged", "_source", "_spent")
 
     _array: Array
     _node: Node | None  # None unless a gradient is required
     _grad: Tensor | None
     _source: weakref.ref[Tensor] | None  # the tensor of which PyTorch would make this one a view
+    _rearranged: bool  # whether it is that view by reshape or transpose
     _spent: bool  # on a gradient: whether an optimizer has already stepped with it
 
     def __init__(
@@ -51,8 +52,9 @@ class Tensor(habits.TensorHabits):
         requires_grad: bool = False,
     ) -> None:
         backend = backend_for(device)
-        if isinstance(data, Tensor) and data.device == device:
-            self._hold(data.astype(data.dtype if dtype is None else dtype)._array)
+        if isinstance(data, Tensor) and data.device in (device, "cpu"):
+            kept = dtypes.FLOAT32 if requires_grad and data.dtype.kind != "f" else data.dtype
+            self._hold(layout.move(data.astype(kept if dtype is None else dtype)._array, device))
         else:
             self._hold(backend.from_host(dtypes.to_array(data, dtype, requires_grad), device))
         self.requires_grad = requires_grad
@@ -60,7 +62,7 @@ class Tensor(habits.TensorHabits):
     def _hold(self, array: Array) -> None:
         self._array = array
         self._node = self._grad = self._source = None
-        self._spent = False
+        self._rearranged = self._spent = False
 
     # What it is
 
@@ -279,10 +281,11 @@ class Tensor(habits.TensorHabits):
 
     # Writing
 
-    def _as_view(self, view: Tensor) -> Tensor:
+    def _as_view(self, view: Tensor, rearranged: bool = False) -> Tensor:
         """Note that PyTorch would write through ``view`` to this tensor, which minnn never does."""
         view._source = self._source if self._source and self._source() is not None else None
         view._source = view._source or weakref.ref(self)
+        view._rearranged = rearranged
         return view
 
     def _conform(self, name: str, value: Tensor) -> Tensor:
@@ -318,9 +321,10 @@ class Tensor(habits.TensorHabits):
 
     def _augment(self, name: str, result: Tensor) -> Self:
         # Python runs `w[0] += 1` as `row = w[0]; row += 1; w[0] = row`, so this write is not lost.
-        # One to a detached weight would be: nothing stores it back.
+        # One to a detached, reshaped or transposed weight would be: nothing stores it back.
         source = self._source() if self._source else None
-        if source is None or not (source._is_leaf() and source._array is self._array):
+        updating = self._rearranged and not is_recording()
+        if source is None or not (source._is_leaf() and (updating or source._array is self._array)):
             self._source = None
         return self._assign(name, result)
 
@@ -333,9 +337,9 @@ class Tensor(habits.TensorHabits):
         if isinstance(value, dtypes.NUMBERS):
             stored = dtypes.exact("assign", value, self.dtype)
         else:
-            stored = as_tensor(value, self.dtype if self.dtype.kind == "f" else None)
-            dtypes.check_storable("assign", stored.dtype, self.dtype)
-            stored = stored.astype(self.dtype)
+            given = value if isinstance(value, Tensor) else dtypes.read_numbers(value)
+            dtypes.check_storable("assign", given.dtype, self.dtype)
+            stored = as_tensor(given, self.dtype).astype(self.dtype)
         self._assign("assign", apply(indexing.assign, self, stored, key=self._key(key)))
 
     # Rearranging
@@ -361,12 +365,12 @@ class Tensor(habits.TensorHabits):
     def reshape(self, *shape: int | Sequence[int]) -> Tensor:
         """Return the same elements, in row-major order, in a new shape. One length may be -1."""
         lengths = shape[0] if len(shape) == 1 else shape
-        return self._as_view(apply(layout.reshape, self, shape=lengths))
+        return self._as_view(apply(layout.reshape, self, shape=lengths), rearranged=True)
 
     @property
     def T(self) -> Tensor:
         """The tensor with its axes reversed."""
-        return self._as_view(apply(layout.transpose, self, axes=None))
+        return self._as_view(apply(layout.transpose, self, axes=None), rearranged=True)
 
     def clone(self) -> Tensor:
         """Return a copy that may be written to. Gradients flow back through it."""
@@ -488,10 +492,10 @@ class Tensor(habits.TensorHabits):
         return apply_elementwise(elementwise.compare, self, other, test=np.not_equal)
 
     def __and__(self, other: Operand) -> Tensor:
-        return apply(elementwise.logical, self, as_tensor(other), test=np.logical_and)
+        return apply(elementwise.logical, self, _as_mask(other), test=np.logical_and)
 
     def __or__(self, other: Operand) -> Tensor:
-        return apply(elementwise.logical, self, as_tensor(other), test=np.logical_or)
+        return apply(elementwise.logical, self, _as_mask(other), test=np.logical_or)
 
     def __invert__(self) -> Tensor:
         return apply(elementwise.logical, self, test=np.logical_not)
@@ -509,6 +513,10 @@ def wrap(array: Array) -> Tensor:
 def as_tensor(value: Operand, dtype: DTypeLike | None = None) -> Tensor:
     """A tensor stays as it is; any other array-like becomes a host tensor of ``dtype``."""
     return value if isinstance(value, Tensor) else Tensor(value, dtype)
+
+
+def _as_mask(value: Operand) -> Any:
+    return np.bool_(value) if isinstance(value, bool | np.bool_) else as_tensor(value)
 
 
 @np.errstate(all="ignore")  # an overflow gives inf and 0/0 gives NaN, quietly, as on a GPU

@@ -22,7 +22,7 @@ import numpy as np
 from numpy.lib.mixins import NDArrayOperatorsMixin
 
 from minnn.backends.interface import Formula
-from minnn.dtypes import FLOAT32, FLOAT64, DType
+from minnn.dtypes import FLOAT32, FLOAT64, NUMBERS, DType
 
 _OPERATORS = {
     "add": "+", "subtract": "-", "multiply": "*", "divide": "/", "power": "**",
@@ -47,7 +47,8 @@ TEMPLATES = {
     "maximum": "{0} if {0} >= {1} or {0} != {0} else {1}",
     "minimum": "{0} if {0} <= {1} or {0} != {0} else {1}",
     "sign": "{type}(1) if {0} > {type}(0) else {type}(-1) if {0} < {type}(0) else {0}",
-    "logaddexp": "({0} if {0} > {1} else {1}) + math.log1p(math.exp(-abs({0} - {1})))",
+    "logaddexp": "({0} if {0} > {1} else {1})"  # two equal infinities have no difference
+    " + math.log1p({type}(1) if {0} == {1} else math.exp(-abs({0} - {1})))",
 }
 
 
@@ -68,7 +69,8 @@ class Program:
         return Symbol(self, name, dtype)
 
     def narrowed(self, dtype: DType) -> DType:
-        return FLOAT32 if dtype.kind == "f" and not self.wide else dtype
+        """The float64 or float16 that NumPy would choose is float32 in a kernel, unless wide."""
+        return FLOAT32 if dtype.kind == "f" and not (self.wide and dtype == FLOAT64) else dtype
 
     def code(self, value: Any, dtype: DType) -> str:
         """The code for a symbol or a number, as ``dtype``."""
@@ -76,7 +78,7 @@ class Program:
             if value.position is not None and value.position not in self.writes:
                 self.reads.add(value.position)
             return value.name if value.dtype == dtype else f"{type_name(dtype)}({value.name})"
-        if np.ndim(value) or np.asarray(value).dtype.kind not in "biuf":
+        if not isinstance(value[()] if isinstance(value, np.ndarray) else value, NUMBERS):
             _refuse(f"uses a {type(value).__name__}", "only single numbers can be constants")
         literal = repr(dtype.type(value).item())
         return (
@@ -118,15 +120,15 @@ class Symbol(NDArrayOperatorsMixin):
             return program.emit(
                 f"{yes} if {program.code(args[0], np.dtype(bool))} else {no}", dtype
             )
-        if function is np.clip and len(args) == 3:
-            return args[0].clip(*args[1:])
+        if function is np.clip and set(options) <= {"min", "max", "a_min", "a_max"}:
+            return Symbol.clip(*args, **{name[-3:]: value for name, value in options.items()})
         if function in (np.zeros_like, np.ones_like):
             return program.emit(str(int(function is np.ones_like)), self.dtype)
         _refuse_function(function.__name__)
 
-    def clip(self, low: Any, high: Any) -> Any:
-        raised = self if low is None else np.maximum(self, low)
-        return raised if high is None else np.minimum(raised, high)
+    def clip(self, min: Any = None, max: Any = None) -> Any:
+        raised = self if min is None else np.maximum(self, min)
+        return raised if max is None else np.minimum(raised, max)
 
     def astype(self, dtype: Any, copy: bool = True) -> Symbol:
         dtype = self.program.narrowed(np.dtype(dtype))

@@ -53,7 +53,8 @@ def one_hot(labels: Operand, num_classes: int | None = None) -> Tensor:
     classes = max(1, int(labels.max()) + 1) if num_classes is None else num_classes
     classes = checks.count("one_hot", "num_classes", classes)
     backend_for(labels.device).check_range(labels._array, 0, classes, labels_out_of_range(classes))
-    return (labels[..., None] == Tensor(np.arange(classes), device=labels.device)).astype("float32")
+    hot: Tensor = labels[..., None] == Tensor(np.arange(classes), device=labels.device)
+    return hot.astype("float32")
 
 
 def same_rows(name: str, *operands: Operand) -> list[Tensor]:

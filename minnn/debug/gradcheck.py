@@ -9,7 +9,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from minnn import nn, randomness
-from minnn.autograd import backward, no_grad
+from minnn.autograd import backward, no_grad, recording
 from minnn.backends import backend_for
 from minnn.tensor import Tensor
 
@@ -42,9 +42,14 @@ def gradcheck(
 
     def run() -> Tensor:
         randomness.set_state(state)  # the same dropout masks in every call
-        result = fn(*tensors)
+        result = fn(*[t.clone() if isinstance(t, Tensor) else t for t in tensors])  # fn may write
         if not isinstance(result, Tensor):
             raise TypeError(f"gradcheck: fn must return a Tensor, not {type(result).__name__}")
+        if result.dtype != np.float64:
+            raise TypeError(
+                f"gradcheck: fn turned float64 inputs into {result.dtype}, which is too coarse for "
+                "finite differences; leave out the conversion, or use astype('float64')"
+            )
         return result
 
     try:
@@ -61,15 +66,17 @@ def gradcheck(
     return True
 
 
+@np.errstate(all="ignore")
 def _compare(
     run: Callable[[], Tensor], checked: dict[Tensor, str], eps: float, atol: float, rtol: float
 ) -> None:
-    result = run()
+    with recording(True):
+        result = run()
     # Unequal weights, or the errors of outputs with a constant sum (a softmax's) would cancel.
     weights = np.random.default_rng(0).uniform(0.5, 1.5, result.shape)
+    weights.flat[:1] = 1  # so that the slopes of a single number are reported as they are
     seed = Tensor(weights, result.dtype, result.device)._array
-    with np.errstate(all="ignore"):
-        grads = dict(backward(result._node, seed)) if result._node is not None else {}
+    grads = dict(backward(result._node, seed)) if result._node is not None else {}
 
     def score() -> float:
         with no_grad():
@@ -86,9 +93,10 @@ def _compare(
             failures.append((excess.max(), name, at, claimed[at], measured[at]))
     if failures:
         _, name, at, got, wanted = max(failures)
+        of = "" if result.size == 1 else " (for a randomly weighted sum of the outputs)"
         raise AssertionError(
             f"gradcheck: the gradient of {name} is wrong, worst at element {at}: backward gives "
-            f"{got:.6g} where finite differences give {wanted:.6g}"
+            f"{got:.6g} where finite differences give {wanted:.6g}{of}"
         )
 
 

@@ -29,7 +29,8 @@ def transpose(
 ) -> Tensor:
     """Reorder the axes: axis i of the result is axis ``axes[i]`` of x. By default, reverse them."""
     x = as_tensor(x)
-    return deliver("transpose", x._as_view(apply(layout.transpose, x, axes=axes)), out)
+    result = x._as_view(apply(layout.transpose, x, axes=axes), rearranged=True)
+    return deliver("transpose", result, out)
 
 
 @advised
@@ -69,7 +70,8 @@ def norm(x: Operand, p: int = 2, axis: Axes = None, keepdims: bool = False) -> T
         raise ValueError(f"norm: p must be 1 or 2, got {p!r}; write (abs(x) ** p).sum() ** (1 / p)")
     (values,) = promote(x, floats=True)
     if p == 1:
-        return sum(abs(values), axis, keepdims)
+        axes = checks.axes("norm", axis, values.shape)
+        return sum(abs(values), axes, keepdims)
     return apply(reduce.norm, values, axis=axis, keepdims=keepdims)
 
 
@@ -112,9 +114,10 @@ def concatenate(tensors: Iterable[Operand], axis: int = 0) -> Tensor:
     """Join tensors end to end along ``axis``. Their other lengths must agree."""
     if isinstance(tensors, Tensor):
         raise TypeError("concatenate: pass the tensors in one list, as in concatenate([a, b])")
-    parts: Sequence[Tensor] = [as_tensor(part) for part in tensors]
+    given = list(tensors)
+    parts: Sequence[Tensor] = [as_tensor(part) for part in given]
     if not parts:
         raise ValueError("concatenate: there are no tensors to join")
     if len({part.dtype for part in parts}) > 1:
-        parts = promote(*parts)
+        parts = promote(*given)
     return apply(layout.concatenate, *parts, axis=axis)

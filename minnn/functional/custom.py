@@ -22,7 +22,9 @@ def elementwise(formula: Formula, derivative: Formula) -> Callable[..., Tensor]:
     each is traced into one kernel, so they may use arithmetic, comparisons, ``np.where`` and
     NumPy's common functions, but no ``if`` on the values.
     """
-    trace(formula, [dtypes.FLOAT32])  # so that a laptop gives the same answer as a GPU would
+    # Traced at once, so that a laptop gives the same answer as a GPU would.
+    if not trace(formula, [dtypes.FLOAT32]).reads:
+        raise TypeError("elementwise: the formula does not use x; for a constant, use minnn.full")
     trace(derivative, [dtypes.FLOAT32, dtypes.FLOAT32])
 
     def op(backend: Backend, x: Array) -> Result:

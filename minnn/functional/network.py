@@ -14,7 +14,7 @@ from minnn.habits import advised
 from minnn.ops import checks, conv, pool
 from minnn.ops import softmax as softmaxes
 from minnn.ops.checks import Size2d
-from minnn.tensor import Operand, Tensor, apply, as_tensor, promote
+from minnn.tensor import Operand, Tensor, apply, promote
 
 
 @advised
@@ -49,7 +49,7 @@ def conv2d(
     ``algorithm`` is ``"direct"``, ``"gemm"`` or ``"implicit_gemm"`` on any device, ``"fft"`` or
     ``"fft_tiling"`` on the CPU, or ``"auto"`` to choose for each pass from the shapes.
     """
-    operands = promote(x, weight, *([] if bias is None else [as_tensor(bias)]), floats=True)
+    operands = promote(x, weight, *([] if bias is None else [bias]), floats=True)
     return apply(
         conv.conv2d, *operands,
         stride=stride, padding=padding, dilation=dilation, algorithm=algorithm,

@@ -7,7 +7,7 @@ from __future__ import annotations
 
 import functools
 import math
-from collections.abc import Sequence
+from collections.abc import Callable
 
 import numpy as np
 
@@ -15,7 +15,7 @@ from minnn.backends.interface import Array, Backend, Convolution, Pair, Shape, W
 from minnn.errors import ShapeError
 from minnn.ops import Result, checks
 from minnn.ops.checks import Size2d
-from minnn.ops.layout import concatenate, embed
+from minnn.ops.layout import embed
 
 #: A batch that would need more scratch than this is convolved in pieces.
 SCRATCH_BYTES = 64 * 2**20
@@ -40,7 +40,8 @@ class Plan:
             raise ValueError(f"conv2d: this device has no algorithm {algorithm!r}; it has {known}")
         if len(weight) not in (4, 5) or 0 in weight[-4:]:
             raise ShapeError(
-                f"conv2d: expected a weight of shape (F, C, kh, kw) or (N, F, C, kh, kw), got {weight}"
+                "conv2d: expected a weight of shape (F, C, kh, kw) or (N, F, C, kh, kw), "
+                f"got {weight}"
             )
         self.window = Window(
             (weight[-2], weight[-1]),
@@ -57,6 +58,8 @@ class Plan:
         if len(weight) == 5 and weight[0] != x[0]:
             raise ShapeError(f"conv2d: {x[0]} samples need {x[0]} filter banks, got {weight}")
 
+        self.shape = (x[0], weight[-4], *self.window.places(padded))
+
         def choose(direction: str) -> Convolution:
             chosen = backend.choose_convolution(direction, padded, weight[-4:], self.window)
             return backend.CONVOLUTIONS[chosen if algorithm == "auto" else algorithm]
@@ -64,7 +67,10 @@ class Plan:
         def scratch(batch: int) -> int:
             piece = (batch, *padded[1:])
             border = math.prod(piece) if any(self.padding) else 0
-            return itemsize * (border + self.forward.scratch(piece, weight[-4:], self.window))
+            part = batch * math.prod(self.shape[1:]) if batch < x[0] else 0  # until it is copied
+            return itemsize * (
+                border + part + self.forward.scratch(piece, weight[-4:], self.window)
+            )
 
         self.forward, self.for_input, self.for_weight = map(choose, ("forward", "input", "weight"))
         self.batch = 1 if len(weight) == 5 else max(1, x[0])
@@ -72,7 +78,6 @@ class Plan:
             self.batch = (self.batch + 1) // 2
         self.scratch_bytes = scratch(self.batch)
         self.pieces = [slice(start, start + self.batch) for start in range(0, x[0], self.batch)]
-        self.shape = (x[0], weight[-4], *self.window.places(padded))
 
 
 def conv2d(
@@ -100,21 +105,29 @@ def conv2d(
     def padded(rows: slice) -> Array:
         return _pad(backend, x[rows], plan.padding)
 
+    def by_pieces(shape: Shape, compute: Callable[[slice], Array]) -> Array:
+        if not plan.pieces:
+            return backend.full_like(x, 0, shape)
+        return _assemble(backend, shape, plan.pieces, compute)
+
     def for_x(grad: Array) -> Array:
-        parts = [_input_gradient(backend, plan, grad[r], bank(r), x[r].shape) for r in plan.pieces]
-        return _join(backend, parts, x, x.shape)
+        return by_pieces(
+            x.shape, lambda r: _input_gradient(backend, plan, grad[r], bank(r), x[r].shape)
+        )
 
     def for_weight(grad: Array) -> Array:
-        parts = (_weight_gradient(plan, grad[rows], padded(rows)) for rows in plan.pieces)
+        def share(rows: slice) -> Array:
+            return _weight_gradient(plan, grad[rows], padded(rows))
+
         if weight.ndim == 5 or not plan.pieces:
-            return _join(backend, [part[None] for part in parts], weight, weight.shape)
-        return functools.reduce(functools.partial(backend.map, np.add), parts)
+            return by_pieces(weight.shape, lambda rows: share(rows)[None])
+        return functools.reduce(functools.partial(backend.map, np.add), map(share, plan.pieces))
 
     def for_bias(grad: Array) -> Array:
         return backend.reduce(np.add, grad, (0, 2, 3)).reshape(-1)
 
-    parts = [plan.forward.forward(padded(r), bank(r), bias, plan.window) for r in plan.pieces]
-    return _join(backend, parts, x, plan.shape), (for_x, for_weight, for_bias)
+    y = by_pieces(plan.shape, lambda r: plan.forward.forward(padded(r), bank(r), bias, plan.window))
+    return y, (for_x, for_weight, for_bias)
 
 
 def _weight_gradient(plan: Plan, grad: Array, padded: Array) -> Array:
@@ -152,7 +165,16 @@ def _pad(backend: Backend, x: Array, padding: Pair) -> Array:
     return embed(backend, x, (batch, channels, height + 2 * py, width + 2 * px), inside)
 
 
-def _join(backend: Backend, parts: Sequence[Array], like: Array, shape: Shape) -> Array:
-    if not parts:
-        return backend.full_like(like, 0, shape)
-    return parts[0] if len(parts) == 1 else concatenate(backend, *parts, axis=0)[0]
+def _assemble(
+    backend: Backend, shape: Shape, pieces: list[slice], compute: Callable[[slice], Array]
+) -> Array:
+    """Each piece goes into place at once. Joining them at the end would hold the result twice."""
+    first = compute(pieces[0])
+    if len(pieces) == 1:
+        return first
+    whole = backend.empty_like(first, shape)  # in the memory order that the algorithm chose
+    backend.copy_into(whole[pieces[0]], first)
+    del first
+    for rows in pieces[1:]:
+        backend.copy_into(whole[rows], compute(rows))
+    return whole

@@ -36,8 +36,8 @@ def check_labels(name: str, scores: tuple[int, ...], labels: Array) -> ValueErro
     """Check the shapes, and return the error for labels out of range, which only a device sees."""
     if len(scores) != 2 or 0 in scores:
         raise ShapeError(
-            f"{name}: expected scores of shape (rows, classes), at least one of each, got {scores}; "
-            "for a single example use scores[None]"
+            f"{name}: expected scores of shape (rows, classes), at least one of each, got "
+            f"{scores}; for a single example use scores[None]"
         )
     if labels.shape != scores[:1]:
         raise ShapeError(
@@ -72,12 +72,14 @@ def binary_cross_entropy(backend: Backend, p: Array, target: Array) -> Result:
     _check_unit(backend, p, "binary_cross_entropy: probabilities must lie in [0, 1]; for raw "
                 "scores use binary_cross_entropy_with_logits")  # fmt: skip
     _check_unit(backend, target, "binary_cross_entropy: targets must lie in [0, 1]")
-    y = backend.map(lambda p, t: (t - 1) * _log(1 - p) - t * _log(p), p, target)
+    y = backend.map(lambda p, t: (t - 1) * _held(np.log1p(-p)) - t * _held(np.log(p)), p, target)
     return y, (
         lambda grad: backend.map(
             lambda g, p, t: (p - t) / np.maximum((1 - p) * p, 1e-12) * g, grad, p, target
         ),
-        lambda grad: backend.map(lambda g, p: (_log(1 - p) - _log(p)) * g, grad, p),
+        lambda grad: backend.map(
+            lambda g, p: (_held(np.log1p(-p)) - _held(np.log(p))) * g, grad, p
+        ),
     )
 
 
@@ -91,8 +93,8 @@ def binary_cross_entropy_with_logits(backend: Backend, x: Array, target: Array) 
     )
 
 
-def _log(p: Array) -> Array:
-    return np.maximum(np.log(p), -100)
+def _held(logarithm: Array) -> Array:
+    return np.maximum(logarithm, -100)
 
 
 def _check_unit(backend: Backend, x: Array, message: str) -> None:

@@ -45,6 +45,11 @@ class Optimizer:
                     f"{name}: pass model.parameters(), not {type(parameter).__name__}s; join two "
                     "models' lists with +, and give each learning rate its own optimizer"
                 )
+            if parameter.dtype == np.float16:
+                raise TypeError(
+                    f"{name}: float16 is for storage, and rounds small steps away; train "
+                    "nn.Parameter(values, 'float32')"
+                )
             if parameter.requires_grad and not parameter._is_leaf():
                 raise ValueError(
                     f"{name}: this tensor is the result of arithmetic, so it cannot be trained; "
@@ -133,6 +138,11 @@ class Optimizer:
             for array in state:
                 if array.device == "cpu":
                     array *= np.abs(array) > 1e-30
+
+    def __getstate__(self) -> dict[str, Any]:
+        """A pickle or a deep copy has the state on the host, and its next step moves it back."""
+        state = {key: [move(each, "cpu") for each in kept] for key, kept in self._state.items()}
+        return vars(self) | {"_state": state}
 
     def state_dict(self) -> dict[str, Tensor]:
         """A copy of the counters and the state, named by position: ``"0.velocity"``."""

@@ -115,4 +115,4 @@ def _are_probabilities(model: nn.Layer, loss: Loss | None, outputs: NDArray[Any]
         return True
     while isinstance(model, nn.Sequential) and len(model):
         model = model[-1]
-    return not isinstance(model, nn.Linear) and bool(((outputs >= 0) & (outputs <= 1)).all())
+    return not isinstance(model, nn.Linear) and not ((outputs < 0) | (outputs > 1)).any()

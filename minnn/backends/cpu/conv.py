@@ -120,7 +120,9 @@ def _gemm_scratch(x: Shape, weight: Shape, window: Window) -> int:
 def _implicit_gemm_scratch(x: Shape, weight: Shape, window: Window) -> int:
     strip = x[0] * x[1] * window.kernel[1] * window.places(x)[1]
     gathered = window.kernel[0] if window.dilation[0] > 1 else 0  # dilated rows are not neighbours
-    return strip * (x[2] + gathered) + math.prod(weight)
+    # While the strips are built x may be held in another order too, but the result not yet.
+    building = math.prod(x) - _direct_scratch(x, weight, window)
+    return strip * x[2] + max(building, strip * gathered + math.prod(weight))
 
 
 CONVOLUTIONS = {

@@ -6,8 +6,8 @@ import numpy as np
 
 from minnn.backends.interface import Array, Shape
 
-#: Adding more float32 values than this one after another would lose the fifth digit.
-LONG = 1024
+#: Adding more float32 values than this one after another loses digits that a variance needs.
+LONG = 128
 
 
 def reduce(combine: np.ufunc, x: Array, axes: Shape) -> Array:
