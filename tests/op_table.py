@@ -494,3 +494,19 @@ def exercise_every_op(device, dtype="float32"):
     for op in OPS:
         draw = Draw.seeded(1)
         forward_and_backward(op, *op.inputs(draw), draw, device, dtype, ORDERS[:1])
+
+
+def read(tensor):
+    return tensor.to_host().numpy()
+
+
+def assert_close(got, wanted):
+    """Equal in shape, and in value but for the rounding of the type that ``got`` has."""
+    got, wanted = (read(x) if isinstance(x, Tensor) else np.asarray(x) for x in (got, wanted))
+    assert got.shape == wanted.shape
+    if got.dtype.kind != "f":
+        np.testing.assert_array_equal(got, wanted)
+        return
+    tolerance = 1e-11 if got.dtype == np.float64 else 2e-5
+    largest = np.abs(wanted[np.isfinite(wanted)]).max(initial=1)
+    np.testing.assert_allclose(got, wanted, rtol=tolerance, atol=tolerance * largest)
