@@ -6,6 +6,7 @@ A command fails by raising. ``main`` turns that into one line and an exit status
 from __future__ import annotations
 
 import argparse
+import os
 import sys
 from collections.abc import Sequence
 from typing import NoReturn
@@ -41,8 +42,12 @@ def main(argv: Sequence[str] | None = None) -> int:
     args = parser.parse_args(argv)
     try:
         COMMANDS[args.command][0].run(args)
+        sys.stdout.flush()
     except KeyboardInterrupt as interrupt:
         return _fail(args.command, str(interrupt) or "interrupted", 130)
+    except BrokenPipeError:  # whoever was reading, such as `head`, has seen enough
+        os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
+        return 1
     except EXPECTED as error:
         return _fail(args.command, str(error) or type(error).__name__, 1)
     return 0

@@ -67,8 +67,8 @@ def _costs(result: Comparison) -> str:
             rows.append((name, *(1000 * seconds for seconds in each.seconds.values())))
     text = table(["device", "compile ms", "copy ms", "compute ms"], rows)
     return (
-        f"{text}\non {result.device}: {counts.launches:,} launches, and {len(counts.copies)} copies "
-        f"of {sum(copy.nbytes for copy in counts.copies):,} bytes in all"
+        f"{text}\non {result.device}: {counts.launches:,} launches, and {len(counts.copies)} "
+        f"copies of {sum(copy.nbytes for copy in counts.copies):,} bytes in all"
     )
 
 

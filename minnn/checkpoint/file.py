@@ -1,0 +1,94 @@
+"""The file itself: writing it in one step, and saying why one cannot be read."""
+
+from __future__ import annotations
+
+import json
+import os
+import secrets
+import shutil
+from collections.abc import Iterator
+from contextlib import contextmanager, suppress
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from minnn.errors import ShapeError
+
+VERSION = 1
+
+FileName = str | os.PathLike[str]
+Arrays = dict[str, NDArray[Any]]
+Record = dict[str, Any]
+
+
+def write(path: FileName, content: bytes) -> None:
+    """Write beside the file and then rename, which the system does in one step."""
+    target = Path(os.path.realpath(path))  # so that a link keeps pointing at the checkpoint
+    if target.exists() and not target.is_file():
+        raise IsADirectoryError(f"save: {path} is not a file; name one, as in model.safetensors")
+    draft = target.with_name(f".minnn-{secrets.token_hex(6)}.part")
+    try:
+        target.parent.mkdir(parents=True, exist_ok=True)
+        with draft.open("xb") as file:
+            file.write(content)
+            file.flush()
+            os.fsync(file.fileno())  # or a power cut could keep the rename and lose the bytes
+        if target.exists():
+            shutil.copymode(target, draft)
+        draft.replace(target)
+    except OSError as error:
+        raise type(error)(f"save: cannot write {path}: {error.strerror or error}") from error
+    finally:
+        with suppress(OSError):
+            draft.unlink()
+
+
+@contextmanager
+def reading(path: FileName) -> Iterator[tuple[Any, Record]]:
+    """The open file and its record. Any complaint about them gets the file's name."""
+    from safetensors import SafetensorError, safe_open
+
+    if not Path(path).is_file():
+        cause = "it is not a file" if Path(path).exists() else "there is no such file"
+        raise FileNotFoundError(f"cannot load {path}: {cause}")
+    with open(path, "rb") as raw:
+        start = raw.read(9)
+    try:
+        with safe_open(os.fspath(path), framework="np") as file:
+            text = (file.metadata() or {}).get("minnn")
+            record: Record = {"version": 1, "info": {}} if text is None else json.loads(text)
+            if record["version"] > VERSION:
+                raise ValueError(
+                    f"it has format version {record['version']}, from a newer minnn; this one "
+                    f"reads up to version {VERSION}, so upgrade it"
+                )
+            yield file, record
+    except SafetensorError as error:
+        raise ValueError(f"cannot load {path}: {_why_unreadable(start)}") from error
+    except (LookupError, TypeError, OverflowError, json.JSONDecodeError) as error:
+        raise ValueError(f"cannot load {path}: it is damaged or does not fit: {error}") from error
+    except ValueError as error:
+        kind = ShapeError if isinstance(error, ShapeError) else ValueError
+        raise kind(f"cannot load {path}: {error}") from None
+
+
+def _why_unreadable(start: bytes) -> str:
+    if not start:
+        return "the file is empty; copy or save it again"
+    if start[8:] == b"{":  # safetensors starts with an 8-byte length and then JSON
+        return "the file is cut short or damaged; copy or save it again"
+    if start.startswith((b"PK\x03\x04", b"\x80")):
+        return (
+            "it is a zip or a pickle, as torch.save writes, and minnn reads only safetensors; in "
+            "PyTorch, write safetensors.torch.save_file(model.state_dict(), path)"
+        )
+    return "it is not a safetensors file" + (", or is cut short" if len(start) < 9 else "")
+
+
+def read_array(file: Any, name: str) -> NDArray[Any]:
+    dtype = file.get_slice(name).get_dtype()
+    if dtype not in ("F16", "F32", "F64", "BOOL") and not dtype.startswith(("I", "U")):
+        raise ValueError(f"{name} is {dtype}, which minnn lacks; save model.float() from PyTorch")
+    return np.asarray(file.get_tensor(name))
