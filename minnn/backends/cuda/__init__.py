@@ -25,6 +25,6 @@ from minnn.backends.cuda.softmax import cross_entropy, softmax
 __all__ = [
     "CONVOLUTIONS", "astype", "broadcast_to", "check_range", "choose_convolution", "copy_into",
     "cross_entropy", "empty_like", "find", "from_host", "full", "full_like", "map", "map_in_place",
-    "matmul", "max_pool", "positions_like", "put_rows", "reduce", "reshape", "runtime_for", "softmax",
-    "synchronize", "take_rows", "to_host",
+    "matmul", "max_pool", "positions_like", "put_rows", "reduce", "reshape", "runtime_for",
+    "softmax", "synchronize", "take_rows", "to_host",
 ]  # fmt: skip

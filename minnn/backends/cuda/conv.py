@@ -14,7 +14,16 @@ import numpy as np
 from numpy.typing import NDArray
 
 from minnn.backends.cuda import layout
-from minnn.backends.cuda.language import THREADS, Cells, blocks, cuda, divide, unravel
+from minnn.backends.cuda.language import (
+    THREADS,
+    Cells,
+    blocks,
+    cuda,
+    divide,
+    int32,
+    uint32,
+    unravel,
+)
 from minnn.backends.cuda.matmul import matmul, or_zero, plan
 from minnn.backends.cuda.reduce import reduce
 from minnn.backends.cuda.runtime.array import DeviceArray
@@ -79,15 +88,17 @@ def gemm(x: DeviceArray, weight: DeviceArray, bias: Any, window: Window) -> Devi
 
 @cuda.jit(device=True)
 def gather_tile(
-    tile: Cells, memory: Cells, taps: Cells, origins: Cells, first_k: int, first: int, width: int
+    tile: Cells, memory: Cells, taps: Cells, origins: Cells, first_k: int, first: int, squares: int
 ) -> None:
-    """Load a tile of a matrix that is never built: its (k, column) is at taps[k] + origins[column]."""
-    for turn in range(DEPTH * width // THREADS):
-        k, column = cell_to_load(turn, width, taps.size > origins.size)
-        if first_k + k < taps.size and first + column < origins.size:
-            tile[k, column] = memory[taps[first_k + k] + origins[first + column]]
-        else:
-            tile[k, column] = 0
+    """Load a tile of a matrix that is never built: (k, column) is at taps[k] + origins[column]."""
+    k, column = cell_to_load(taps.size > origins.size)
+    row, start = uint32(first_k + k), uint32(first + column)
+    room = int32(origins.size - start if row < taps.size else 0)
+    tap = taps[row] if room > 0 else 0
+    for square in range(squares):
+        step = square * SIDE
+        value = memory[uint32(tap + origins[start + step])] if step < room else tile.dtype.type(0)
+        tile[k, column + step] = value
 
 
 @cache
@@ -115,15 +126,15 @@ def implicit_product_of(each: int) -> Any:
         top, left, part = cuda.blockIdx.z * height, cuda.blockIdx.x * PIXELS, cuda.blockIdx.y
         first, last = share_of(x_taps.size)
         for first_k in range(first, last, DEPTH):
-            gather_tile(weight_tile, weight, weight_taps, filters, first_k, top, height)
-            gather_tile(patch_tile, x, x_taps, pixels, first_k, left, PIXELS)
+            gather_tile(weight_tile, weight, weight_taps, filters, first_k, top, each)
+            gather_tile(patch_tile, x, x_taps, pixels, first_k, left, EACH)
             cuda.syncthreads()
             multiply_tiles(totals, weight_tile, patch_tile, each, EACH)
             cuda.syncthreads()
         for j in range(EACH):
             sample, pixel = divide(left + spot(cuda.threadIdx.x, j, EACH), out.shape[3])
             for i in range(each):
-                f = top + spot(cuda.threadIdx.y, i, each)
+                f = uint32(top + spot(cuda.threadIdx.y, i, each))
                 if f < out.shape[2] and sample < out.shape[1]:
                     out[part, sample, f, pixel] = (
                         totals[i, j] + bias[f] if part == 0 else totals[i, j]

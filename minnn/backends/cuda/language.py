@@ -1,4 +1,8 @@
-"""The one place that imports ``numba.cuda``, and the small helpers that all kernels use."""
+"""The one place that imports ``numba.cuda``, and the small helpers that all kernels use.
+
+Inner loops index with ``uint32(i)``. Numba lets a signed index count from the end, as Python does,
+and testing for that in 64 bits takes more instructions than the load itself.
+"""
 
 from __future__ import annotations
 
@@ -12,9 +16,9 @@ vars(np).setdefault("row_stack", np.vstack)
 
 with warnings.catch_warnings():
     warnings.simplefilter("ignore")  # it warns of deprecations that are its own business
-    from numba import cuda, int64, uint32
+    from numba import cuda, int32, int64, uint32
 
-__all__ = ["THREADS", "Cells", "blocks", "cuda", "divide", "unravel"]
+__all__ = ["THREADS", "Cells", "blocks", "cuda", "divide", "int32", "uint32", "unravel"]
 
 #: An array as a kernel sees it: indexed with one integer per axis.
 Cells: TypeAlias = Any
@@ -32,7 +36,7 @@ def blocks(count: int, each: int = THREADS) -> int:
 def divide(number: int, by: int) -> tuple[int, int]:
     """``divmod`` in 32 bits: a GPU has no 64-bit divider, and positions are below 2 ** 31."""
     quotient = int64(uint32(number) // uint32(by))
-    return quotient, number - quotient * by
+    return quotient, int64(uint32(number - quotient * by))
 
 
 @cuda.jit(device=True)

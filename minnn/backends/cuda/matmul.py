@@ -13,7 +13,7 @@ from typing import Any
 import numpy as np
 
 from minnn.backends.cuda import layout
-from minnn.backends.cuda.language import THREADS, Cells, blocks, cuda, divide
+from minnn.backends.cuda.language import Cells, blocks, cuda, divide, int32, uint32
 from minnn.backends.cuda.reduce import reduce
 from minnn.backends.cuda.runtime.array import DeviceArray
 from minnn.backends.cuda.tiles import (
@@ -29,6 +29,8 @@ from minnn.backends.cuda.tiles import (
 )
 from minnn.backends.interface import Shape
 
+PADDED_SIDE = SIDE + SKEW
+
 
 @cuda.jit(device=True)
 def corner(out: Cells, side: int) -> tuple[int, int, int]:
@@ -40,15 +42,16 @@ def corner(out: Cells, side: int) -> tuple[int, int, int]:
 
 @cuda.jit(device=True)
 def load_tile(
-    tile: Cells, matrix: Cells, batch: int, first_k: int, first_column: int, width: int
+    tile: Cells, matrix: Cells, batch: int, first_k: int, first_column: int, squares: int
 ) -> None:
     """The block's threads copy a tile between them, with zeros beyond the matrix's edge."""
-    for turn in range(DEPTH * width // THREADS):
-        k, column = cell_to_load(turn, width, matrix.strides[1] < matrix.strides[2])
-        if first_k + k < matrix.shape[1] and first_column + column < matrix.shape[2]:
-            tile[k, column] = matrix[batch, first_k + k, first_column + column]
-        else:
-            tile[k, column] = 0
+    k, column = cell_to_load(matrix.strides[1] < matrix.strides[2])
+    row, start = uint32(first_k + k), uint32(first_column + column)
+    room = int32(matrix.shape[2] - start if row < matrix.shape[1] else 0)
+    for square in range(squares):
+        step = square * SIDE
+        value = matrix[batch, row, start + step] if step < room else tile.dtype.type(0)
+        tile[k, column + step] = value
 
 
 @cuda.jit
@@ -57,14 +60,14 @@ def shared_tiles(out: Cells, a: Cells, b: Cells, bias: Cells) -> None:
 
     The block fetches each operand element from global memory once, and then uses it 16 times.
     """
-    a_tile = cuda.shared.array((DEPTH, SIDE), out.dtype)
-    b_tile = cuda.shared.array((DEPTH, SIDE), out.dtype)
+    a_tile = cuda.shared.array((DEPTH, PADDED_SIDE), out.dtype)
+    b_tile = cuda.shared.array((DEPTH, PADDED_SIDE), out.dtype)
     batch, top, left = corner(out, SIDE)
     first, last = share_of(a.shape[1])
     total = out.dtype.type(0)
     for first_k in range(first, last, DEPTH):
-        load_tile(a_tile, a, batch, first_k, top, SIDE)
-        load_tile(b_tile, b, batch, first_k, left, SIDE)
+        load_tile(a_tile, a, batch, first_k, top, 1)
+        load_tile(b_tile, b, batch, first_k, left, 1)
         cuda.syncthreads()  # nobody multiplies until the tiles are complete
         for k in range(DEPTH):
             total += a_tile[k, cuda.threadIdx.y] * b_tile[k, cuda.threadIdx.x]
@@ -95,21 +98,20 @@ def register_tiles_of(each: int) -> Any:
         batch, top, left = corner(out, side)
         first, last = share_of(a.shape[1])
         for first_k in range(first, last, DEPTH):
-            load_tile(a_tile, a, batch, first_k, top, side)
-            load_tile(b_tile, b, batch, first_k, left, side)
+            load_tile(a_tile, a, batch, first_k, top, each)
+            load_tile(b_tile, b, batch, first_k, left, each)
             cuda.syncthreads()
             multiply_tiles(totals, a_tile, b_tile, each, each)
             cuda.syncthreads()
-        part = cuda.blockIdx.y
+        part = uint32(cuda.blockIdx.y)
         for i in range(each):
-            for j in range(each):
-                row = top + spot(cuda.threadIdx.y, i, each)
-                column = left + spot(cuda.threadIdx.x, j, each)
-                if row < out.shape[2] and column < out.shape[3]:
-                    total = totals[i, j]
-                    out[part, batch, row, column] = (
-                        total + bias[row, column] if part == 0 else total
-                    )
+            row = uint32(top) + spot(cuda.threadIdx.y, i, each)
+            if row < out.shape[2]:
+                for j in range(each):
+                    column = uint32(left) + spot(cuda.threadIdx.x, j, each)
+                    if column < out.shape[3]:
+                        total = totals[i, j] + bias[row, column] if part == 0 else totals[i, j]
+                        out[part, batch, row, column] = total
 
     return register_tiles
 
@@ -157,4 +159,7 @@ def or_zero(bias: DeviceArray | None, x: DeviceArray) -> DeviceArray:
 
 
 def _stacked(x: DeviceArray, stack: Shape) -> DeviceArray:
+    """As (batch, rows, columns)."""
+    if not stack:  # no stride of 0 here: Numba loads far better from an array it calls contiguous
+        return x[None]
     return x.broadcast_to(stack + x.shape[-2:]).reshape((math.prod(stack), *x.shape[-2:]))

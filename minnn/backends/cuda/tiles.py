@@ -6,10 +6,11 @@ in steps of DEPTH, holding a slice of each operand in shared memory as ``tile[k,
 
 from __future__ import annotations
 
-from minnn.backends.cuda.language import THREADS, Cells, blocks, cuda
+from typing import Any
 
-SIDE = 16
-DEPTH = 16
+from minnn.backends.cuda.language import Cells, blocks, cuda, divide, uint32
+
+SIDE = DEPTH = 16
 #: Extra columns in a shared tile, so that threads storing down a column hit different banks.
 SKEW = 4
 #: Enough blocks to keep a large GPU busy. A constant, so that results do not depend on the GPU.
@@ -27,35 +28,39 @@ def splits_for(tiles: int, inner: int) -> int:
 @cuda.jit(device=True)
 def share_of(inner: int) -> tuple[int, int]:
     """The stretch of the inner axis that belongs to this block's part."""
-    steps = (inner + DEPTH - 1) // DEPTH
-    part, parts = cuda.blockIdx.y, cuda.gridDim.y
-    return steps * part // parts * DEPTH, min(steps * (part + 1) // parts * DEPTH, inner)
+    steps, extra = divide((inner + DEPTH - 1) // DEPTH, cuda.gridDim.y)
+    part = cuda.blockIdx.y  # the first parts take one extra step each
+    first, last = steps * part + min(part, extra), steps * (part + 1) + min(part + 1, extra)
+    return first * DEPTH, last * DEPTH
 
 
 @cuda.jit(device=True)
-def cell_to_load(turn: int, width: int, along_k: bool) -> tuple[int, int]:
-    """The (k, column) that this thread loads: neighbouring threads take neighbours in memory."""
-    cell = turn * THREADS + cuda.threadIdx.y * SIDE + cuda.threadIdx.x
-    if along_k:
-        return cell % DEPTH, cell // DEPTH
-    return cell // width, cell % width
+def cell_to_load(along_k: bool) -> tuple[int, int]:
+    """This thread's (k, column) in each 16 x 16 square of a tile.
+
+    Neighbouring threads take neighbours in memory, so that their loads are served together.
+    """
+    x, y = cuda.threadIdx.x, cuda.threadIdx.y
+    return uint32(x if along_k else y), uint32(y if along_k else x)
 
 
 @cuda.jit(device=True)
-def spot(thread: int, number: int, count: int) -> int:
+def spot(thread: int, number: int, count: int) -> Any:
     """Where in the tile a thread's row (or column) ``number``, of ``count``, lies.
 
     Runs of four can be fetched from shared memory in one 128-bit load.
     """
     run = min(count, 4)
-    return (number // run * SIDE + thread) * run + number % run
+    return uint32(thread) * run + number // run * run * SIDE + number % run
 
 
 @cuda.jit(device=True)
 def multiply_tiles(totals: Cells, a_tile: Cells, b_tile: Cells, rows: int, columns: int) -> None:
-    """Add the tiles' product to this thread's totals: rows + columns loads for rows * columns sums."""
-    for k in range(DEPTH):
+    """Add the tiles' product to a thread's totals: rows + columns loads, rows * columns sums."""
+    k = 0
+    while k < DEPTH:  # the compiler unrolls this, which it does not do with `for k in range`
         for row in range(rows):
             a = a_tile[k, spot(cuda.threadIdx.y, row, rows)]
             for column in range(columns):
                 totals[row, column] += a * b_tile[k, spot(cuda.threadIdx.x, column, columns)]
+        k += 1

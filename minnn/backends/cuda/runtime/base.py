@@ -104,9 +104,12 @@ class Runtime(ABC):
         allocate = watched("allocate", self.device, self._allocate)
         for _ in range(2):
             try:
-                return Memory(allocate(capacity, dtype))
+                memory = Memory(allocate(capacity, dtype))
             except MemoryError:
                 self.pool.give_back()
+            else:
+                self.pool.owned.add(memory)
+                return memory
         raise MemoryError(
             f"'{self.device}' is out of memory: asked for {math.prod(shape) * dtype.itemsize:,} "
             f"bytes ({dtype} of shape {shape}) while tensors hold {self.pool.bytes_in_use:,}. "

@@ -2,7 +2,7 @@
 
 Beside its data each array has *marks*, one per element, that say who wrote it and who read it.
 Time is counted in *phases*: a new one begins with each block and after each barrier. Two threads
-race if they touch one shared element in one phase, and at least one of them writes.
+race if they touch one shared element in one phase, unless both only read or both are atomic.
 """
 
 from __future__ import annotations
@@ -11,6 +11,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 from numba import njit, types
+from numba.core.errors import TypingError
 from numba.extending import intrinsic, overload
 
 #: How everything that a simulated thread runs is compiled. There is no reference counting, which
@@ -29,7 +30,7 @@ MACHINE = np.dtype(
 )
 OUT_OF_BOUNDS, UNWRITTEN, RACE, BARRIER, READ_ONLY = range(1, 6)
 WRITTEN, PROTECTED = 1, 2  # the marks of global memory; 0 is unwritten
-LANES = 1024  # a mark in shared memory is phase * LANES + thread
+ATOMIC, LANES = 1024, 2048  # a mark in shared memory is phase * LANES + thread, perhaps + ATOMIC
 
 
 class Stop(Exception):
@@ -43,7 +44,7 @@ class Global(NamedTuple):
 
 class Shared(NamedTuple):
     data: Any
-    marks: Any  # the last write
+    marks: Any  # the last write, or the first atomic of the latest phase
     readers: Any  # the first read of the latest phase
 
 
@@ -104,15 +105,31 @@ def _store_global(machine: Any, site: int, array: Any, index: Any, value: Any) -
     array.data[at], array.marks[at] = value, WRITTEN
 
 
-def _load_shared(machine: Any, site: int, array: Any, index: Any) -> Any:
-    at = _inside(machine, site, array.data.shape, _widened(index))
-    now, writer = machine.phase * LANES, array.marks[at]
-    if writer >= now and writer != now + machine.thread:
-        report(machine, RACE, site, writer - now)
+def _atomic_global(machine: Any, site: int, array: Any, index: Any, value: Any, op: Any) -> Any:
+    old = load(machine, site, array, index)
+    store(machine, site, array, index, op(old, value))
+    return old
+
+
+@njit(**OPTIONS)
+def _alone(machine: Any, site: int, mark: int) -> None:
+    """Stop if another thread left this mark in this phase."""
+    if mark >= machine.phase * LANES and mark % ATOMIC != machine.thread:
+        report(machine, RACE, site, mark % ATOMIC)
         raise Stop
-    if writer < machine.first_phase * LANES and not machine.fault:
-        # Go on to the end of the phase: if a later thread writes this, the real fault is a race.
+
+
+@njit(**OPTIONS)
+def _written(machine: Any, site: int, mark: int) -> None:
+    """Note an unwritten element, but go on: if a later thread writes it, the fault is a race."""
+    if mark < machine.first_phase * LANES and not machine.fault:
         report(machine, UNWRITTEN, site, 0)
+
+
+def _load_shared(machine: Any, site: int, array: Any, index: Any) -> Any:
+    at, now = _inside(machine, site, array.data.shape, _widened(index)), machine.phase * LANES
+    _alone(machine, site, array.marks[at])
+    _written(machine, site, array.marks[at])
     if array.readers[at] < now:
         array.readers[at] = now + machine.thread
     return array.data[at]
@@ -120,12 +137,22 @@ def _load_shared(machine: Any, site: int, array: Any, index: Any) -> Any:
 
 def _store_shared(machine: Any, site: int, array: Any, index: Any, value: Any) -> None:
     at = _inside(machine, site, array.data.shape, _widened(index))
-    now = machine.phase * LANES
-    for other in (array.marks[at], array.readers[at]):
-        if other >= now and other != now + machine.thread:
-            report(machine, RACE, site, other - now)
-            raise Stop
-    array.data[at], array.marks[at] = value, now + machine.thread
+    _alone(machine, site, array.marks[at])
+    _alone(machine, site, array.readers[at])
+    array.data[at], array.marks[at] = value, machine.phase * LANES + machine.thread
+
+
+def _atomic_shared(machine: Any, site: int, array: Any, index: Any, value: Any, op: Any) -> Any:
+    at, now = _inside(machine, site, array.data.shape, _widened(index)), machine.phase * LANES
+    if not array.marks[at] & ATOMIC:
+        _alone(machine, site, array.marks[at])
+    _alone(machine, site, array.readers[at])
+    _written(machine, site, array.marks[at])
+    if array.marks[at] < now:  # the phase's first mark stays, for plain accesses to meet
+        array.marks[at] = now + ATOMIC + machine.thread
+    old = array.data[at]
+    array.data[at] = op(old, value)
+    return old
 
 
 def _load_local(machine: Any, site: int, array: Any, index: Any) -> Any:
@@ -142,9 +169,9 @@ def _store_local(machine: Any, site: int, array: Any, index: Any, value: Any) ->
 
 
 _ACCESS = {
-    Global: (_load_global, _store_global),
-    Shared: (_load_shared, _store_shared),
-    Local: (_load_local, _store_local),
+    Global: (_load_global, _store_global, _atomic_global),
+    Shared: (_load_shared, _store_shared, _atomic_shared),
+    Local: (_load_local, _store_local, None),
 }
 
 
@@ -154,11 +181,11 @@ def _kind(array: Any, index: Any = None) -> Any:
     if kind in _ACCESS and index is not None:
         whole = all(isinstance(part, types.Integer) for part in _parts(index))
         if not whole or len(_parts(index)) != array[0].ndim:
-            raise TypeError(f"index this array with {array[0].ndim} integer(s), one for each axis")
+            raise TypingError(f"index this array with {array[0].ndim} integer(s), all in one [ ]")
     return kind if kind in _ACCESS else None
 
 
-# Numba picks the implementation of these two from the types of their arguments.
+# Numba picks the implementation of these three from the types of their arguments.
 
 
 def load(machine: Any, site: int, array: Any, index: Any) -> Any:
@@ -169,20 +196,33 @@ def store(machine: Any, site: int, array: Any, index: Any, value: Any) -> None:
     """``array[index] = value``"""
 
 
+def atomic(machine: Any, site: int, array: Any, index: Any, value: Any, op: Any) -> Any:
+    """``array[index] = op(array[index], value)`` in one step, which returns the old value."""
+
+
 @overload(load, jit_options=OPTIONS)
 def _(machine: Any, site: int, array: Any, index: Any) -> Any:
     if kind := _kind(array, index):
         return _ACCESS[kind][0]
-    return _load_other
+    return _load_constant if isinstance(array, types.Array) else _load_from_tuple
 
 
-def _load_other(machine: Any, site: int, array: Any, index: Any) -> Any:
+def _load_constant(machine: Any, site: int, array: Any, index: Any) -> Any:
+    return array[_inside(machine, site, array.shape, _widened(index))]
+
+
+def _load_from_tuple(machine: Any, site: int, array: Any, index: Any) -> Any:
     return array[_inside(machine, site, (len(array),), _widened(index))[0]]
 
 
 @overload(store, jit_options=OPTIONS)
 def _(machine: Any, site: int, array: Any, index: Any, value: Any) -> Any:
     return _ACCESS[kind][1] if (kind := _kind(array, index)) else None
+
+
+@overload(atomic, jit_options=OPTIONS)
+def _(machine: Any, site: int, array: Any, index: Any, value: Any, op: Any) -> Any:
+    return _ACCESS[kind][2] if (kind := _kind(array, index)) else None
 
 
 @intrinsic
@@ -197,15 +237,3 @@ def plain(context: Any, array: Any) -> Any:
 def own(machine: Any, arrays: Any) -> Local:
     """The running thread's local array, out of those of the whole block."""
     return Local(arrays.data[machine.thread], arrays.marks[machine.thread])
-
-
-@njit(**OPTIONS)
-def atomic_add(machine: Any, site: int, array: Any, index: Any, value: Any) -> Any:
-    """Threads take turns here anyway. Atomics do not race each other, so the marks stay."""
-    at = _inside(machine, site, array.data.shape, _widened(index))
-    if not array.marks[at]:
-        report(machine, UNWRITTEN, site, 0)
-        raise Stop
-    old = array.data[at]
-    array.data[at] = old + value
-    return old

@@ -56,7 +56,7 @@ class Driver(Runtime):
         cuda.synchronize()
 
     def replayer(self, launches: Sequence[Launch]) -> Callable[[], None]:
-        """With MINNN_CUDA_GRAPHS=1 the launches become one CUDA graph: one call for a whole step."""
+        """With MINNN_CUDA_GRAPHS=1 the launches become one CUDA graph, started by one call."""
         one_by_one = super().replayer(launches)
         as_graph = os.environ.get("MINNN_CUDA_GRAPHS") == "1"
         stream = cuda.stream() if as_graph else 0
@@ -65,6 +65,9 @@ class Driver(Runtime):
         def issue() -> None:
             for kernel, arguments in calls:
                 kernel(*arguments)
+
+        for launch in launches:  # now, since loading a new kernel in a capture would spoil it
+            launch.kernel.compile(tuple(map(launch.kernel.typeof_pyval, self._arguments(launch))))
 
         run = _captured(issue, stream) if as_graph else issue
 

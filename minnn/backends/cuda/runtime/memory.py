@@ -1,4 +1,4 @@
-"""The buffer pool. Asking the driver for memory is slow, and a step asks for the same every time."""
+"""The buffer pool. Asking the driver for memory is slow, and every step asks for the same."""
 
 from __future__ import annotations
 
@@ -26,13 +26,17 @@ class Pool:
 
     def __init__(self) -> None:
         self.idle: dict[tuple[DType, int], list[Memory]] = defaultdict(list)
+        # Without this, the collector would free the memory of an array in a reference cycle, and
+        # the array's Buffer would then shelve what had been freed.
+        self.owned: set[Memory] = set()
         self.bytes_in_use = 0
         self.peak_bytes = 0
 
     def give_back(self) -> None:
         """Let the device have all idle memory again."""
         for shelf in self.idle.values():
-            shelf.clear()
+            while shelf:
+                self.owned.remove(shelf.pop())
 
 
 class Buffer:

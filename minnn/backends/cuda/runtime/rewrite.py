@@ -15,7 +15,7 @@ from __future__ import annotations
 import ast
 import inspect
 import linecache
-import textwrap
+import operator
 from functools import cache
 from typing import Any, NamedTuple
 
@@ -29,6 +29,14 @@ from minnn.errors import DeviceError
 DONE = -1
 #: The file and line of every load, store and barrier. Compiled code refers to them by position.
 sites: list[tuple[str, int]] = []
+#: What may be imported from ``numba.cuda`` by name, and the atomic operations.
+IMPORTED = (*checked.COORDINATES, "grid", "gridsize", "syncthreads", "shared", "local", "atomic")
+ATOMICS = {
+    "atomic.add": operator.add,
+    "atomic.sub": operator.sub,
+    "atomic.max": max,
+    "atomic.min": min,
+}
 
 
 def describe(site: int) -> str:
@@ -41,7 +49,7 @@ class Thread(NamedTuple):
 
     run: Any
     has_barriers: bool
-    scratch: list[tuple[str, Any]]  # "shared" or "local", and code that gives (shape, dtype)
+    scratch: list[tuple[str, int, Any]]  # "shared" or "local", its site, code for (shape, dtype)
     setup: list[Any]  # the code of the assignments that those may depend on
     names: dict[str, Any]  # what the kernel's global names mean
 
@@ -54,15 +62,17 @@ def rewritten(function: Any, is_kernel: bool = True) -> Thread:
         raise DeviceError(
             f"'sim' needs the source of {function.__name__}: define it in a file or a notebook cell"
         ) from None
-    tree = ast.parse(textwrap.dedent("".join(lines)))
-    ast.increment_lineno(tree, first_line - 1)
-    definition = tree.body[0]
-    assert isinstance(definition, ast.FunctionDef)
+    # An `if` allows the indentation of a nested function, whatever its comments' may be.
+    tree = ast.parse(("if True:\n" if lines[0][0].isspace() else "\n") + "".join(lines))
+    ast.increment_lineno(tree, first_line - 2)
+    definition = next(node for node in ast.walk(tree) if isinstance(node, ast.FunctionDef))
     rewriter = _Rewriter(function, is_kernel)
     setup = [
         compile(ast.Module([line], []), rewriter.file, "exec")
         for line in definition.body
-        if isinstance(line, ast.Assign) and not any(map(rewriter.cuda_name, ast.walk(line)))
+        if isinstance(line, ast.Assign | ast.AnnAssign)
+        and not any(map(rewriter.cuda_name, ast.walk(line)))
+        and not _computes(line)
     ]
     rewriter.has_barriers = any(rewriter.cuda_name(n) == "syncthreads" for n in ast.walk(tree))
     definition.decorator_list, definition.returns = [], None
@@ -78,6 +88,12 @@ def rewritten(function: Any, is_kernel: bool = True) -> Thread:
     return Thread(run, rewriter.has_barriers, rewriter.scratch, setup, rewriter.names)
 
 
+def _computes(tree: ast.AST) -> bool:
+    """Whether there is arithmetic on a name. To Numba's compiler, even TILE + 1 is no constant."""
+    operations = [node for node in ast.walk(tree) if isinstance(node, ast.BinOp)]
+    return any(isinstance(node, ast.Name) for each in operations for node in ast.walk(each))
+
+
 class _Rewriter(ast.NodeTransformer):
     def __init__(self, function: Any, is_kernel: bool) -> None:
         self.function, self.is_kernel, self.has_barriers = function, is_kernel, False
@@ -85,7 +101,7 @@ class _Rewriter(ast.NodeTransformer):
         self.machine = "machine_[0]" if is_kernel else "machine_"
         self.file = function.__code__.co_filename
         self.names = {**function.__globals__, **inspect.getclosurevars(function).nonlocals}
-        self.scratch: list[tuple[str, Any]] = []
+        self.scratch: list[tuple[str, int, Any]] = []
 
     def meaning(self, node: ast.AST) -> Any:
         """The object that a global name, dotted or not, stands for."""
@@ -97,6 +113,8 @@ class _Rewriter(ast.NodeTransformer):
 
     def cuda_name(self, node: ast.AST) -> str:
         """``"shared.array"`` for ``cuda.shared.array``, and ``""`` for what is not CUDA's."""
+        if isinstance(node, ast.Name):
+            return next((n for n in IMPORTED if getattr(cuda, n) is self.meaning(node)), "")
         if not isinstance(node, ast.Attribute):
             return ""
         if self.meaning(node.value) is cuda:
@@ -108,7 +126,13 @@ class _Rewriter(ast.NodeTransformer):
         statements = ast.parse(text).body
         for node in (node for statement in statements for node in ast.walk(statement)):
             ast.copy_location(node, like)
-        return statements if isinstance(like, ast.stmt) else statements[0].value  # type: ignore[attr-defined]
+        return statements if isinstance(like, ast.stmt) else vars(statements[0])["value"]
+
+    def alias(self, value: Any) -> str:
+        """A new global name for ``value``."""
+        name = f"alias_{len(self.names)}_"
+        self.names[name] = value
+        return name
 
     def text(self, node: ast.AST) -> str:
         return ast.unparse(self.visit(node))
@@ -127,11 +151,7 @@ class _Rewriter(ast.NodeTransformer):
         return f"{self.machine}, {self.site(array)}, {self.text(array)}, {self.text(index)}"
 
     def visit_Subscript(self, node: ast.Subscript) -> Any:
-        of_layout = isinstance(node.value, ast.Attribute) and node.value.attr in (
-            "shape",
-            "strides",
-        )
-        if of_layout:
+        if isinstance(node.value, ast.Attribute) and node.value.attr in ("shape", "strides"):
             return self.generic_visit(node)
         return self.code(f"checked_.load({self.element(node.value, node.slice)})", node)
 
@@ -139,7 +159,7 @@ class _Rewriter(ast.NodeTransformer):
         stores: list[str] = []
 
         def target(place: ast.expr) -> str:
-            if isinstance(place, ast.Tuple):
+            if isinstance(place, ast.Tuple | ast.List):
                 return "(" + "".join(f"{target(part)}, " for part in place.elts) + ")"
             if not isinstance(place, ast.Subscript):
                 return ast.unparse(place)
@@ -149,6 +169,11 @@ class _Rewriter(ast.NodeTransformer):
 
         assignment = " = ".join([*map(target, node.targets), self.text(node.value)])
         return self.code("\n".join([assignment, *stores]), node)
+
+    def visit_AnnAssign(self, node: ast.AnnAssign) -> Any:
+        if node.value is None:
+            return self.code("pass", node)
+        return self.visit(ast.copy_location(ast.Assign([node.target], node.value), node))
 
     def visit_AugAssign(self, node: ast.AugAssign) -> Any:
         if not isinstance(node.target, ast.Subscript):
@@ -184,9 +209,12 @@ class _Rewriter(ast.NodeTransformer):
         if name == "syncthreads":
             return self.code(f"(yield {self.site(node)})", node)
         if name in ("shared.array", "local.array"):
+            if _computes(node):
+                raise self.refuse(node, "a shape must be constant: do its sums outside the kernel")
             node.func = self.code("lambda shape, dtype: (shape, dtype)", node)
             argument = f"scratch_{len(self.scratch)}_"
-            self.scratch.append((name[:-6], compile(ast.unparse(node), self.file, "eval")))
+            declaration = compile(ast.unparse(node), self.file, "eval")
+            self.scratch.append((name.removesuffix(".array"), self.site(node), declaration))
             local = f"checked_.own({self.machine}, {argument})"
             return self.code(local if name == "local.array" else argument, node)
         if name in ("grid", "gridsize"):
@@ -194,15 +222,15 @@ class _Rewriter(ast.NodeTransformer):
             along = along if name == "grid" else "{0}.gridDim_{1} * {0}.blockDim_{1}"
             axes = "xyz"[: ast.literal_eval(node.args[0])]
             return self.code(", ".join(along.format(self.machine, axis) for axis in axes), node)
-        if name == "atomic.add":
+        if name in ATOMICS:
+            if len(node.args) != 3:
+                raise self.refuse(node, f"write cuda.{name}(array, index, value)")
             array, index, value = node.args
-            call = f"checked_.atomic_add({self.element(array, index)}, {self.text(value)})"
-            return self.code(call, node)
+            operands = self.element(array, index), self.text(value), self.alias(ATOMICS[name])
+            return self.code(f"checked_.atomic({', '.join(operands)})", node)
         if isinstance(node.func, ast.Name) and node.func.id == "len":
             return self.code(f"len(checked_.plain({self.text(node.args[0])}))", node)
         if hasattr(callee, "py_func"):  # a device function, which gets the same treatment
-            alias = f"device_{len(self.names)}_"
-            self.names[alias] = rewritten(callee.py_func, False).run
-            node.func = self.code(alias, node)
+            node.func = self.code(self.alias(rewritten(callee.py_func, False).run), node)
             node.args.insert(0, self.code(self.machine, node))
         return self.generic_visit(node)

@@ -7,8 +7,11 @@ threads their turns, and Numba compiles all three together.
 from __future__ import annotations
 
 import contextlib
+import linecache
 import math
+import re
 from functools import cache
+from types import SimpleNamespace
 from typing import Any
 
 import numpy as np
@@ -65,8 +68,8 @@ class Simulator(Runtime):
         if self._execute and not marks.all():
             first = tuple(map(int, np.unravel_index(marks.argmin(), marks.shape)))
             raise DeviceError(
-                f"{writer} left {np.sum(marks == 0)} of its {marks.size} output elements unwritten, "
-                f"the first at {first}; do the grid and the block cover them all?"
+                f"{writer} left {np.sum(marks == 0)} of its {marks.size} output elements "
+                f"unwritten, the first at {first}; do the grid and the block cover them all?"
             )
 
     def synchronize(self) -> None:
@@ -75,11 +78,11 @@ class Simulator(Runtime):
     def _run(self, launch: Launch) -> tuple[int, int]:
         thread = rewritten(launch.kernel.py_func)
         arguments = self._arguments(launch)
-        arguments += _scratch(launch, thread, arguments)
+        arguments += _scratch(launch, thread)
         try:
             run_blocks = scheduler(launch.kernel.py_func, tuple(map(_type_of, arguments)))
         except (NumbaError, TypeError) as error:
-            raise DeviceError(f"kernel {launch.name} does not compile: {error}") from None
+            raise DeviceError(f"kernel {launch.name} does not compile: {_gist(error)}") from None
         holder = np.zeros(1, checked.MACHINE)
         machine = holder[0]
         for axis, blocks, threads in zip("xyz", launch.grid, launch.block, strict=True):
@@ -95,25 +98,30 @@ class Simulator(Runtime):
         return int(machine["reads"]), int(machine["writes"])
 
 
-def _scratch(launch: Launch, thread: Thread, arguments: list[Any]) -> list[Any]:
+def _scratch(launch: Launch, thread: Thread) -> list[Any]:
     """Make the shared and local arrays that the kernel declares."""
     if not thread.scratch:
         return []
     parameters = launch.kernel.py_func.__code__.co_varnames
-    values = [each.data if isinstance(each, Global) else each for each in arguments]
-    scope = thread.names | dict(zip(parameters, values, strict=False))
+    # A compiler knows its arguments' types and nothing more.
+    known = [SimpleNamespace(dtype=x.dtype) for x in launch.arguments]
+    scope = thread.names | dict(zip(parameters, known, strict=False))
     for assignment in thread.setup:
         with contextlib.suppress(Exception):  # those that need a running thread are no constants
             exec(assignment, scope)
     arrays: list[Any] = []
-    for kind, declaration in thread.scratch:
-        shape, element = eval(declaration, scope)
-        dtype = np.dtype(element.name if isinstance(element, types.Type) else element)
-        shape = shape if isinstance(shape, tuple) else (shape,)
-        if not all(type(length) is int and length > 0 for length in shape):
+    for kind, site, declaration in thread.scratch:
+        try:
+            shape, element = eval(declaration, scope)
+            dtype = np.dtype(element.name if isinstance(element, types.Type) else element)
+            shape = shape if isinstance(shape, tuple) else (shape,)
+            if not all(type(length) is int and length > 0 for length in shape):
+                raise ValueError
+        except (NameError, AttributeError, TypeError, ValueError):
             raise DeviceError(
-                f"kernel {launch.name}: a {kind} array needs a constant shape above 0"
-            )
+                f"kernel {launch.name}: a {kind} array needs a constant shape above 0 and a dtype, "
+                f"as in cuda.{kind}.array((16, 16), out.dtype)\n  {describe(site)}"
+            ) from None
         if kind == "shared":
             arrays.append(Shared(np.zeros(shape, dtype), *np.zeros((2, *shape), np.int64)))
         else:
@@ -142,6 +150,20 @@ def _memory_type(kind: Any, ndim: int, dtypes: tuple[DType, ...]) -> Any:
     return types.BaseTuple.from_types(parts, kind)
 
 
+def _gist(error: Exception) -> str:
+    """The cause and the kernel's line, out of Numba's pages about the simulator's own calls."""
+    text = re.sub(r"\x1b\[\d*m|Failed in nopython.*", "", str(error))
+    cause = re.findall(r"index this array.*", text) or re.split(r"There are|During:|File ", text)
+    files = {file for file, _ in sites}
+    places = [
+        f"\n  {file}:{line}: {linecache.getline(file, int(line)).strip()}"
+        for name, line in re.findall(r'File "(.*)", line (\d+)', text)
+        for file in files
+        if file.endswith(name.lstrip("./\\"))  # Numba shortens paths
+    ]
+    return " ".join(cause[0].split()) + "".join(places[:1])
+
+
 def _explain(launch: Launch, machine: Any) -> str:
     def coordinates(thread: int) -> Any:
         return tuple(map(int, np.unravel_index(thread, launch.block, order="F")))
@@ -159,7 +181,7 @@ def _explain(launch: Launch, machine: Any) -> str:
         case checked.RACE:
             problem = (
                 f"a race in shared memory: thread {coordinates(other)} uses the same element with "
-                "no cuda.syncthreads() in between, and at least one of the two writes it"
+                "no cuda.syncthreads() in between, and at least one of the two changes it"
             )
         case checked.BARRIER:
             problem = (
