@@ -1,0 +1,230 @@
+"""Each solution passes its checks; each blank and a typical wrong answer fail them."""
+
+import ast
+import csv
+import runpy
+import subprocess
+import sys
+from collections import defaultdict
+from pathlib import Path
+from xml.etree import ElementTree
+
+import pytest
+
+pytestmark = pytest.mark.course
+
+EXERCISES = Path(__file__).parents[2] / "tutorials" / "exercises"
+SOLUTIONS = {
+    path.name: path.read_text(encoding="utf-8")
+    for path in sorted((EXERCISES / "solutions").glob("ex*.py"))
+}
+handout = runpy.run_path(EXERCISES / "handout.py")
+
+#: A typical mistake in each: a piece of the solution, its replacement, and words of the hint.
+MISTAKES = {
+    "1a": ("-scores.numpy()", "scores.numpy()", "sorts the lowest first"),
+    "1b": ("(margin, margin)])", "(margin, margin)], 'wrap')", "must not come in at the other"),
+    "1c": (
+        "nn.AvgPool2d(2), nn.Flatten(), nn.Linear(196",
+        "nn.Flatten(), nn.Linear(784",
+        "Shrink the picture",
+    ),
+    "2a": ("minnn.maximum(end - start, 0)", "end - start", "cannot be negative"),
+    "2b": ("minnn.where(real, rows, 0)", "(real * rows)", "0 * NaN is NaN"),
+    "2c": ("minnn.norm(vector)", "minnn.norm(vector).item()", "21 back"),
+    "3a": ("np.maximum(x, 0) + np.log(1 + np.exp(-np.abs(x)))", "np.log(1+np.exp(x))", "overflows"),
+    "3b": ("self.forward(grad[:, ::-1])[:, ::-1]", "self.forward(grad)", "part of every total"),
+    "3c": ("images + step", "images - step", "up, not down"),
+    "4a": ("self.averages[weight] = average", "pass", "stored for the next step"),
+    "4b": ("x.mean(axis=-1, keepdims=True)", "x.mean(axis=0, keepdims=True)", "the last axis"),
+    "4c": ("delta * (size - delta / 2)", "size - delta / 2", "height and its slope"),
+    "5a": ("x, x_new = x / 255, x_new / 255", "x, x_new = x / 1, x_new / 255", "very first loss"),
+    "5b": ("if length > limit:", "if length > 0:", "a ceiling, not a target"),
+    "5c": ("model.load_state_dict(weights)", "pass", "put them back"),
+    "6a": ("spacing *= stride", "spacing = stride", "all later ones"),
+    "6b": ("[1, 0, 1]", "[1, 1, 1]", "not its own neighbour"),
+    "6c": ("scale.reshape(-1, 1, 1, 1)", "scale", "which axis"),
+    "7a": ("if row < height and column < width:", "if row < height:", "out of bounds"),
+    "7b": ("cuda.syncthreads()", "pass", "a race in shared memory"),
+    "7c": ("values[thread + offset]", "x[start + thread + offset]", "on a budget of 213"),
+    "8a": (
+        "if left + down < out.shape[0] and top + across < out.shape[1]:\n"
+        "        out[left + down, top + across] = tile[across, down]",
+        "if left + across < out.shape[0] and top + down < out.shape[1]:\n"
+        "        out[left + across, top + down] = tile[down, across]",
+        "1 row(s) of x and 16 of out",
+    ),
+    "8b": ("math.exp(-opening)", "math.exp(-gate[position])", "one read is enough"),
+    "8c": ("_, cut = cheapest(matrices)", "cut = len(matrices) - 1", "400 will do"),
+}  # fmt: skip
+
+
+def run(*arguments, cwd=None):
+    command = [sys.executable, *map(str, arguments)]
+    return subprocess.run(command, cwd=cwd, capture_output=True, text=True, errors="replace")
+
+
+def outcomes(folder, answers):
+    """Check a hand-out with these files put in. By exercise, each check's complaint or None."""
+    assert run(EXERCISES / "handout.py", folder).returncode == 0
+    for name, text in answers.items():
+        (folder / name).write_text(text, encoding="utf-8")
+    (folder / "torch.py").write_text("raise ImportError('students have no PyTorch')")
+    run("-m", "pytest", "--junitxml=report.xml", cwd=folder)
+    found = defaultdict(list)
+    for check in ElementTree.parse(folder / "report.xml").iter("testcase"):
+        name = check.get("classname").removeprefix("checks.test_") + ".py"
+        found[name].append(check[0].get("message") if len(check) else None)
+    return found
+
+
+@pytest.fixture(scope="module")
+def solved(tmp_path_factory):
+    return outcomes(tmp_path_factory.mktemp("solved") / "course", SOLUTIONS)
+
+
+@pytest.fixture(scope="module")
+def untouched(tmp_path_factory):
+    return outcomes(tmp_path_factory.mktemp("blank") / "course", {})
+
+
+@pytest.fixture(scope="module")
+def mistaken(tmp_path_factory):
+    answers = {name: text.replace(*MISTAKES[name[2:4]][:2]) for name, text in SOLUTIONS.items()}
+    return outcomes(tmp_path_factory.mktemp("wrong") / "course", answers)
+
+
+@pytest.mark.parametrize("name", SOLUTIONS)
+def test_the_solution_passes(solved, name):
+    assert set(solved[name]) == {None}
+
+
+@pytest.mark.parametrize("name", SOLUTIONS)
+def test_the_blank_fails_every_check_for_being_blank(untouched, name):
+    assert untouched[name]
+    for complaint in untouched[name]:
+        assert any(sign in str(complaint) for sign in ("NotImplemented", "unwritten", "under 85%"))
+
+
+@pytest.mark.parametrize("name", SOLUTIONS)
+def test_a_typical_mistake_gets_its_hint(mistaken, name):
+    assert MISTAKES[name[2:4]][2] in "\n".join(filter(None, mistaken[name]))
+
+
+def test_the_handout_holds_no_answer(tmp_path):
+    run(EXERCISES / "handout.py", tmp_path / "course")
+    files = [path for path in (tmp_path / "course").rglob("*") if path.is_file()]
+    assert {path.name for path in files} == {
+        *SOLUTIONS, *(f"test_{name}" for name in SOLUTIONS),
+        "README.md", "pytest.ini", "conftest.py", "hints.py",
+    }  # fmt: skip
+    texts = {path.name: path.read_text(encoding="utf-8") for path in files}
+    del texts["ex5a_broken_runs.py"]  # the healthy runs show what each broken one lacks
+    everything = "\n".join(texts.values())
+    assert "SOLUTION" not in everything
+    for name, solution in SOLUTIONS.items():
+        assert ast.dump(ast.parse(handout["blank"](solution))) != ast.dump(ast.parse(solution))
+        for _, answer in handout["ANSWER"].findall(solution):
+            telling = [line.strip() for line in answer.splitlines() if len(line.strip()) > 20]
+            assert not [line for line in telling if line in everything], name
+
+
+@pytest.mark.parametrize(
+    "text",
+    [
+        "x = 1\n",
+        "# BEGIN SOLUTION\nx = 1\n",
+        "# BEGIN SOLUTION\nx = 1\n# END SOLUTION\n#begin solution\ny = 2\n# END SOLUTION\n",
+    ],
+)
+def test_a_mistyped_mark_is_refused(text):
+    with pytest.raises(ValueError, match="BEGIN SOLUTION"):
+        handout["blank"](text)
+
+
+def test_an_existing_folder_is_never_overwritten(tmp_path):
+    work = tmp_path / "ada" / "ex1a_top_k.py"
+    work.parent.mkdir()
+    work.write_text("my work")
+    for tool in (["handout.py", work.parent], ["grade.py", tmp_path, work.parent]):
+        assert "name a new folder" in run(*tool, cwd=EXERCISES).stderr
+    assert list(work.parent.iterdir()) == [work]
+    assert work.read_text() == "my work"
+
+
+FIELD = "ex6a_receptive_field.py"
+RIGHT = SOLUTIONS[FIELD]
+
+
+def grades(tmp_path, files, *options):
+    """Grade a folder of these files, and return the rows of the table and what was printed."""
+    for name, text in files.items():
+        path = tmp_path / "in" / name
+        path.parent.mkdir(parents=True, exist_ok=True)
+        path.write_bytes(text.encode())
+    finished = run(EXERCISES / "grade.py", tmp_path / "in", tmp_path / "out", *options)
+    assert finished.returncode == 0, finished.stderr
+    with (tmp_path / "out" / "grades.csv").open(encoding="utf-8-sig", newline="") as file:
+        return {row["student"]: row for row in csv.DictReader(file)}, finished.stdout
+
+
+def feedback(tmp_path, student):
+    return (tmp_path / "out" / "students" / student / "feedback.txt").read_text(encoding="utf-8")
+
+
+def test_grading_survives_what_students_hand_in(tmp_path):
+    expected = {
+        "right": (1, "3 of 3"),
+        "notepad": (1, "3 of 3"),
+        "nested": (1, "3 of 3"),
+        "partly": (0.67, "three taps span five pixels"),
+        "absent": (0, "missing"),
+        "twice": (0, "several versions"),
+        "typo": (0, "SyntaxError"),
+        "exits": (0, "SystemExit"),
+        "dies": (0, "crashed"),
+        "skips": (0, "0 of 3"),
+        "edits": (0, "NotImplementedError"),
+    }
+    files = {
+        f"right/{FIELD}": RIGHT,
+        f"notepad/{FIELD}": "\ufeff" + RIGHT.replace("\n", "\r\n"),
+        f"nested/week 5/{FIELD}": RIGHT,
+        f"partly/{FIELD}": RIGHT.replace("* dilation ", ""),
+        "absent/notes.txt": "",
+        f"twice/{FIELD}": RIGHT,
+        f"twice/old/{FIELD}": "",
+        f"typo/{FIELD}": "def receptive_field(:",
+        f"exits/{FIELD}": "raise SystemExit(0)",
+        f"dies/{FIELD}": "import os; os._exit(0)",
+        f"skips/{FIELD}": "import pytest; pytest.skip('later', allow_module_level=True)",
+        f"edits/{FIELD}": handout["blank"](RIGHT),
+        f"edits/checks/test_{FIELD}": "def test_nothing(): pass",
+        "edits/checks/hints.py": "def expect(*_): pass",
+        "late.zip": "",
+    }
+    table, printed = grades(tmp_path, files, "--only", "6a")
+    assert table.keys() == expected.keys()
+    for student, (score, words) in expected.items():
+        assert float(table[student]["ex6a"]) == float(table[student]["total"]) == score, student
+        assert words in feedback(tmp_path, student)
+    assert "late.zip: not graded" in printed
+
+
+def test_an_endless_loop_costs_only_its_own_exercise(tmp_path):
+    files = {"ada/ex5c_early_stopping.py": "while True: print('again')", f"ada/{FIELD}": RIGHT}
+    table, _ = grades(tmp_path, files, "--only", "5c", "6a", "--seconds", "20")
+    assert table["ada"] == {"student": "ada", "ex5c": "0", "ex6a": "1.0", "total": "1.0"}
+    assert "timed out" in feedback(tmp_path, "ada")
+
+
+def test_names_stay_text(tmp_path):
+    plain = ["O'Neill, Siobhan", "李雷", "s1234567", "May Lee"]
+    risky = ["=1+1", "+49", "-x", "@home", "007", "1e5", "TRUE", "march 3", "SEPT2", "'quoted"]
+    files = {f"{name}/notes.txt": "" for name in plain + risky}
+    escaped = []
+    if sys.platform != "win32":  # which allows no such name
+        files["a\n\x1b[2Jb/notes.txt"], escaped = "", [r"a\n\x1b[2Jb"]
+    table, printed = grades(tmp_path, files)
+    assert table.keys() == {*plain, *escaped, *(f"'{name}" for name in risky)}
+    assert "\x1b" not in printed
