@@ -1,0 +1,203 @@
+"""Kernels as students write them: they run through ``minnn.launch``, or get a clear message."""
+
+import linecache
+import math
+
+import numba
+import numpy as np
+import pytest
+from op_table import assert_close
+
+import minnn
+from minnn import DeviceError, ShapeError, Tensor, nn, optim
+from minnn.backends.cuda.language import cuda
+
+TILE = 4
+WEIGHTS = np.array([[1, 2], [3, 4]], np.float32)
+
+
+def cell(source):
+    """Run source as a notebook does, which keeps it in ``linecache`` and in no file."""
+    name, names = f"<cell {len(linecache.cache)}>", {"cuda": cuda, "np": np, "TILE": TILE}
+    linecache.cache[name] = (len(source), None, source.splitlines(keepends=True), name)
+    exec(compile(source, name, "exec"), names)
+    return names["kernel"]
+
+
+@cuda.jit(device=True)
+def scaled(value, by=2):
+    return value * by
+
+
+@cuda.jit(device=True)
+def ends(row):
+    return scaled(row[0]), scaled(row[len(row) - 1], 3)
+
+
+def test_closures_annotations_unpacking_and_device_functions(kernel_device):
+    def make(shift):
+        @cuda.jit
+        def kernel(out: np.ndarray, other, x, rate: float) -> None:
+            start: int = cuda.grid(1)
+            (length,) = x.shape
+            pair = numba.cuda.local.array(2, dtype=numba.float32)
+            for i in range(start, length, cuda.gridsize(1)):
+                [pair[0], pair[1]] = ends(x)
+                pair[0], pair[1] = pair[1], pair[0]
+                out[i]: float = math.sqrt(x[i]) * rate + shift
+                other[i] = pair[0] - pair[1]
+                other[i] *= WEIGHTS[1, i % 2]
+
+        return kernel
+
+    x = Tensor([1.0, 4, 9, 16, 25], device=kernel_device)
+    out, other = minnn.launch(make(10), x, 0.5, out=[(5,), (5,)], grid=2, block=2)
+    assert_close(out, [10.5, 11, 11.5, 12, 12.5])
+    assert_close(other, 73 * np.array([3, 4, 3, 4, 3]))
+
+
+def test_a_notebook_cell_with_imported_names_early_return_and_atomics(kernel_device):
+    kernel = cell("""
+from numba.cuda import atomic, blockIdx, shared, syncthreads, threadIdx
+
+if True:
+    @cuda.jit
+    def kernel(out, x):
+# a line commented out at the margin
+        if blockIdx.x >= out.shape[0]:
+            return
+        size = 4
+        seen = shared.array(shape=size, dtype=np.int32)
+        t = threadIdx.x
+        if t < size:
+            seen[t] = 3
+        syncthreads()
+        value = x[blockIdx.x, t]
+        atomic.add(seen, 0, value)
+        atomic.sub(seen, 1, value)
+        atomic.max(seen, 2, value)
+        cuda.atomic.min(seen, 3, value)
+        syncthreads()
+        if t >= size:
+            return None
+        out[blockIdx.x, t] = seen[t]
+""")
+    x = Tensor([[1, 2, 3, 4, 5], [9, 8, 7, 6, 5]], "int32", kernel_device)
+    result = minnn.launch(kernel, x, out=(2, 4), grid=3, block=5)
+    assert_close(result, [[18, -12, 5, 1], [38, -32, 9, 3]])
+
+
+@cuda.jit
+def tiled(out, a, b):
+    a_tile = cuda.shared.array((TILE, TILE), numba.float32)
+    b_tile = cuda.shared.array((TILE, TILE), dtype=b.dtype)
+    column, row = cuda.grid(2)
+    x, y = cuda.threadIdx.x, cuda.threadIdx.y
+    total = 0.0
+    for k in range(0, a.shape[1], TILE):
+        a_tile[y, x] = a[row, k + x] if row < a.shape[0] and k + x < a.shape[1] else 0
+        b_tile[y, x] = b[k + y, column] if k + y < b.shape[0] and column < b.shape[1] else 0
+        cuda.syncthreads()
+        for i in range(TILE):
+            total += a_tile[y, i] * b_tile[i, x]
+        cuda.syncthreads()
+    if row < out.shape[0] and column < out.shape[1]:
+        out[row, column] = total
+
+
+def losses(device):
+    minnn.manual_seed(0)
+    x, y = minnn.normal((24, 5)).to_device(device), Tensor(np.arange(24) % 3, device=device)
+    model = nn.Sequential(nn.Linear(5, 7), nn.ReLU(), nn.Linear(7, 3))
+    model.to_device(device)
+    optimizer = optim.SGD(model.parameters(), 0.3)
+    options = {"epochs": 2, "batch_size": 6, "progress": False}
+    return minnn.fit(model, x, y, loss=minnn.cross_entropy, optimizer=optimizer, **options).loss
+
+
+def test_a_students_matmul_does_all_the_products_of_training(kernel_device):
+    products = []
+
+    def product(a, b):
+        products.append((*a.shape, b.shape[1]))
+        grid = math.ceil(b.shape[1] / TILE), math.ceil(a.shape[0] / TILE)
+        return minnn.launch(tiled, a, b, out=(len(a), b.shape[1]), grid=grid, block=(TILE, TILE))
+
+    with minnn.use_matmul(product):
+        theirs = losses(kernel_device)
+    assert len(products) == 8 * 5  # two forward, two for the weights, one for the hidden layer
+    np.testing.assert_allclose(theirs, losses("cpu"), rtol=1e-5)
+
+
+def test_a_product_of_the_wrong_shape_is_refused_and_the_hook_ends():
+    a = minnn.ones((2, 3))
+    with (
+        pytest.raises(ShapeError, match=r"\(2, 2\), got \(2, 3\)"),
+        minnn.use_matmul(lambda a, b: a),
+    ):
+        a @ a.T
+    assert_close(a @ a.T, np.full((2, 2), 3))
+
+
+@pytest.mark.parametrize(
+    ("line", "message"),
+    [
+        ("out[0:2] = 0", "no slices"),
+        ("return x[0, 0]", "returns nothing"),
+        ("out[0] = cuda.shfl_down_sync(-1, 1, 1)", "does not have cuda.shfl_down_sync"),
+        ("cuda.atomic.add(out, 1)", r"write cuda.atomic.add\(array, index, value\)"),
+        ("tile = cuda.shared.array(0, out.dtype)", "constant shape above 0"),
+        ("tile = cuda.shared.array(x.shape[0], out.dtype)", "constant shape"),
+        ("tile = cuda.shared.array(cuda.blockDim.x, out.dtype)", "constant shape"),
+        ("tile = cuda.shared.array((TILE, TILE + 1), out.dtype)", "outside the kernel"),
+        ("n = TILE + 1; tile = cuda.local.array(n, out.dtype)", "constant shape"),
+        ("tile = cuda.shared.array(4)", "and a dtype"),
+        ("out[0] = x[0][1]", r"2 integer\(s\), all in one \[ \]"),
+        ("out[0] = x[0, 1 / 2]", r"2 integer\(s\)"),
+        ("out[0] = x[0, 0] + (1, 2)", r"add\(float32, "),
+    ],
+)
+def test_what_the_simulator_cannot_run_is_refused_with_its_line(line, message):
+    kernel = cell(f"@cuda.jit\ndef kernel(out, x):\n    {line}\n")
+    with pytest.raises(DeviceError, match=message) as refusal:
+        minnn.launch(kernel, minnn.ones((2, 2), device="sim"), out=2, grid=1, block=1)
+    assert line in str(refusal.value)
+    assert len(str(refusal.value)) < 400
+
+
+def test_an_unknown_name_is_named():
+    kernel = cell("@cuda.jit\ndef kernel(out):\n    out[0] = missing\n")
+    with pytest.raises(DeviceError, match=r"does not compile: .*'missing'"):
+        minnn.launch(kernel, out=1, grid=1, block=1, device="sim")
+
+
+def test_a_barrier_in_a_device_function_is_refused():
+    @cuda.jit(device=True)
+    def wait():
+        cuda.syncthreads()
+
+    @cuda.jit
+    def kernel(out):
+        wait()
+
+    with pytest.raises(DeviceError, match="in the kernel's own body"):
+        minnn.launch(kernel, out=1, grid=1, block=1, device="sim")
+
+
+def test_a_kernel_without_source_is_refused():
+    names = {"cuda": cuda}
+    exec("@cuda.jit\ndef kernel(out): out[0] = 1", names)
+    with pytest.raises(DeviceError, match="in a file or a notebook cell"):
+        minnn.launch(names["kernel"], out=1, grid=1, block=1, device="sim")
+
+
+def test_a_wrong_call_says_what_to_change(kernel_device):
+    x, sizes = minnn.ones((2, 2), device=kernel_device), {"out": (2, 2), "block": (TILE, TILE)}
+    with pytest.raises(TypeError, match=r"put @cuda\.jit above"):
+        minnn.launch(tiled.py_func, x, x, grid=1, **sizes)
+    with pytest.raises(TypeError, match="tiled takes 3 arguments"):
+        minnn.launch(tiled, x, grid=1, **sizes)
+    with pytest.raises(DeviceError, match="round the division up"):
+        minnn.launch(tiled, x, x, grid=2 // TILE, **sizes)
+    with pytest.raises(DeviceError, match="to_device"):
+        minnn.launch(tiled, x.to_host(), x.to_host(), grid=1, **sizes)
