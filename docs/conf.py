@@ -24,7 +24,10 @@ myst_heading_anchors = 3
 
 html_theme = "furo"
 html_title = f"minnn {release}"
+html_static_path = ["_static"]
+html_css_files = ["manual.css"]
 html_show_copyright = False
+html_copy_source = False
 
 autodoc_typehints = "none"
 autodoc_member_order = "bysource"
@@ -88,7 +91,8 @@ def tidy_outputs(app, name, source):
     """Show a tutorial's output as a terminal is left, and without the path of this clone."""
     if name.startswith("tutorials/"):
         text = source[0].replace(str(DOCS.parent / "tutorials"), "tutorials")
-        source[0] = re.sub(r"(?m)^ *(?:(epoch \d+/\d+) .*\s+(?=\1 ))+", "    ", text)
+        # A progress bar is drawn many times over, and only its last state should stay.
+        source[0] = re.sub(r"(?m)^\n? *(?:(epoch \d+/\d+) .*\s+(?=\1 ))+", "    ", text)
 
 
 def setup(app):

@@ -25,16 +25,13 @@ minnn.manual_seed(0)
 # for every parameter, is the *gradient*.
 #
 # Take the smallest model there is, ``w * x + b``, with the input ``x = 2`` and the target 10. Break
-# its squared error into single operations. Each has an easy slope of its own:
+# its squared error into single operations. Each has an easy slope. With w = 3 and b = 1::
 #
-# ==========================  ===================  ==============================
-# step                        with w = 3, b = 1    its slope
-# ==========================  ===================  ==============================
-# ``product = w * x``         6                    for ``w``: x = 2
-# ``guess = product + b``     7                    for ``product`` and ``b``: 1
-# ``error = guess - 10``      -3                   for ``guess``: 1
-# ``loss = error ** 2``       9                    for ``error``: 2 * error = -6
-# ==========================  ===================  ==============================
+#     step                    value    slope
+#     product = w * x           6      for w: x = 2
+#     guess = product + b       7      for product: 1, and for b: 1
+#     error = guess - 10       -3      for guess: 1
+#     loss = error ** 2         9      for error: 2 * error = -6
 #
 # The *chain rule* says that slopes along a path multiply. Going up from the last row, the slope of
 # the loss is -6 * 1 * 1 = **-6** for ``b``, and -6 * 1 * 1 * 2 = **-12** for ``w``.
@@ -53,8 +50,8 @@ print("for w:", w.grad.item(), " for b:", b.grad.item())
 # The graph
 # ---------
 # Every operation left a note of its inputs, and of how to pass a gradient back to them. Together
-# the notes form a *graph*. Find the table's values and our two gradients in it. (``hadamard`` is the
-# name of ``*``, the product element by element.)
+# the notes form a *graph*. Find the table's values and our two gradients in it. (``hadamard`` is
+# the name of ``*``, the product element by element.)
 
 minnn.plot.graph(loss, {"w": w, "b": b})
 plt.show()
@@ -114,8 +111,8 @@ print("h too early:", walk(["y", "h", "h*h"]))
 print("h last:     ", walk(["y", "h*h", "h"]))
 
 # %%
-# Both orders follow the arrows, and in both ``h`` ends up with 19. But in the first it passed its
-# gradient on while it held only 1, so ``x`` got 6. Nothing failed: the answer is just wrong.
+# Both orders work back from ``y``, and in both ``h`` ends up with 19. But in the first it passed
+# its gradient on while it held only 1, so ``x`` got 6. Nothing failed: the answer is just wrong.
 #
 # **A node must wait for all its users.** A user is always made after the thing that it uses, so
 # minnn numbers the nodes as they are made, and always takes the youngest one that is waiting. That

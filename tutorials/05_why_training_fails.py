@@ -192,14 +192,10 @@ print("evaluation:", dropout.eval()(ones))
 # %%
 # What to look at first
 # ---------------------
-# ==================================  ======================  ==================================
-# you see                             suspect                 try
-# ==================================  ======================  ==================================
-# a loss that jumps about, or NaN     too high a rate         a tenth of it
-# a slow, steady fall                 too low a rate          ten times as much
-# a loss stuck at ln(classes)         no gradient arrives     ``layer_statistics``
-# a validation loss that climbs       overfitting             more data, dropout, fewer epochs
-# ==================================  ======================  ==================================
+# - **A loss that jumps about, or NaN:** the rate is too high. Try a tenth of it.
+# - **A slow, steady fall:** the rate is too low. Try ten times as much.
+# - **A loss stuck at ln(classes):** no gradient arrives. Draw ``layer_statistics``.
+# - **A validation loss that climbs:** overfitting. Find more data, add dropout, or stop earlier.
 #
 # Try this
 # --------

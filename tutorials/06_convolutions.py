@@ -95,8 +95,9 @@ model.to_device(device)
 model.summary((1, 1, 28, 28))
 
 # %%
-# Training is what it was before. *Weight decay* pulls every weight gently toward zero, one more
-# guard against overfitting. This is the longest wait in the course.
+# Training has two refinements. *Weight decay* pulls every weight gently toward zero, one more guard
+# against overfitting, and *Nesterov* momentum looks one step ahead along the velocity. This is the
+# longest wait in the course.
 
 x, y, x_test, y_test = (part.to_device(device) for part in (x, y, x_test, y_test))
 
@@ -109,11 +110,14 @@ minnn.fit(
 print(f"test accuracy: {minnn.evaluate(model, x_test, y_test).accuracy:.2%}")
 
 # %%
-# That is about half the mistakes of lesson 1. Nobody told the first layer what to look for. Here
-# are its six filters, and what each makes of a test picture: do any resemble our edge filter?
+# That is under half the mistakes of lesson 1. Nobody told the first layer what to look for. Here
+# are its six filters: do any resemble our edge filter?
 
 minnn.plot.weights(model[0])
 plt.show()
+
+# %%
+# And this is what each of them, followed by ReLU, makes of a test picture.
 
 minnn.plot.images(model[:2](x_test[:1])[0], titles=[f"filter {n}" for n in range(6)])
 plt.show()
@@ -137,17 +141,13 @@ np.testing.assert_allclose(product.reshape(maps.shape).numpy(), maps.numpy(), at
 # Matrix products are the most heavily tuned code on any machine, but that patch matrix holds each
 # pixel nine times. Libraries keep several algorithms, because none is best for every shape.
 #
-# ``direct``
-#     The definition: each weight times the pixels that it meets. The others are tested against it.
-# ``gemm``
-#     im2col, as above. GEMM is the traditional name of the matrix product.
-# ``implicit_gemm``
-#     The same products, without building the whole patch matrix.
-# ``fft``
-#     A convolution of pictures is a plain product of their Fourier transforms. The transforms are
-#     dear, but cost the same for a filter of any size.
-# ``fft_tiling``
-#     The same on one tile of the picture at a time, which keeps the transforms small.
+# - ``direct`` is the definition: each weight times the pixels that it meets. The others are tested
+#   against it.
+# - ``gemm`` is im2col, as above. GEMM is the traditional name of the matrix product.
+# - ``implicit_gemm`` takes the same products without building the whole patch matrix.
+# - ``fft`` uses the fact that a convolution of pictures is a plain product of their Fourier
+#   transforms. The transforms are costly, but cost the same for a filter of any size.
+# - ``fft_tiling`` does that on one tile of the picture at a time, to keep the transforms small.
 #
 # The last two exist only on the CPU, so this part runs there. All five give the same numbers, up to
 # rounding. ``conv2d_workspace`` tells how much scratch memory each one needs.
