@@ -38,10 +38,13 @@ def index(backend: Backend, x: Array, *, key: tuple[Any, ...]) -> Result:
 
 def assign(backend: Backend, x: Array, value: Array, *, key: tuple[Any, ...]) -> Result:
     """y = a copy of x, with y[key] = value"""
-    if len(key) == 1 and not value.shape:
-        mask = keys.own_copy(key[0])
-        if keys.is_mask(mask) and mask.shape == x.shape:
-            return _assign_by_mask(backend, x, value, move(mask, x.device))
+    only: Any = keys.own_copy(key[0]) if len(key) == 1 and not value.shape else None
+    if keys.is_mask(only) and only.shape == x.shape:  # x[x < 0] = 0, with no need to read the mask
+        mask = move(only, x.device)
+        return backend.map(lambda mask, value, x: np.where(mask, value, x), mask, value, x), (
+            lambda grad: backend.map(lambda g, mask: masked(g, ~mask), grad, mask),
+            lambda grad: backend.map(lambda g, mask: masked(g, mask), grad, mask),
+        )
     parsed = keys.parse(key, x.shape)
     view, viewed = parsed.view, x[parsed.view].shape
     table = Table(backend, viewed, parsed, x.device) if parsed.arrays else None
@@ -61,14 +64,6 @@ def assign(backend: Backend, x: Array, value: Array, *, key: tuple[Any, ...]) ->
         return share.reshape((1,) * spare + target)
 
     return overwritten(x, value), (lambda grad: overwritten(grad, grad.dtype.type(0)), for_value)
-
-
-def _assign_by_mask(backend: Backend, x: Array, value: Array, mask: Array) -> Result:
-    """``x[x < 0] = 0``, for which nobody needs to read the mask."""
-    return backend.map(lambda mask, value, x: np.where(mask, value, x), mask, value, x), (
-        lambda grad: backend.map(lambda g, mask: masked(g, ~mask), grad, mask),
-        lambda grad: backend.map(lambda g, mask: masked(g, mask), grad, mask),
-    )
 
 
 class Table:
