@@ -19,6 +19,7 @@ WEIGHTS = np.array([[1, 2], [3, 4]], np.float32)
 def cell(source):
     """Run source as a notebook does, which keeps it in ``linecache`` and in no file."""
     name, names = f"<cell {len(linecache.cache)}>", {"cuda": cuda, "np": np, "TILE": TILE}
+    names["threadIdx"] = cuda.threadIdx  # as after `from numba.cuda import threadIdx`
     linecache.cache[name] = (len(source), None, source.splitlines(keepends=True), name)
     exec(compile(source, name, "exec"), names)
     return names["kernel"]
@@ -56,31 +57,29 @@ def test_closures_annotations_unpacking_and_device_functions(kernel_device):
     assert_close(other, 73 * np.array([3, 4, 3, 4, 3]))
 
 
-def test_a_notebook_cell_with_imported_names_early_return_and_atomics(kernel_device):
+def test_a_notebook_cell_with_an_early_return_and_atomics(kernel_device):
     kernel = cell("""
-from numba.cuda import atomic, blockIdx, shared, syncthreads, threadIdx
-
 if True:
     @cuda.jit
     def kernel(out, x):
 # a line commented out at the margin
-        if blockIdx.x >= out.shape[0]:
+        if cuda.blockIdx.x >= out.shape[0]:
             return
         size = 4
-        seen = shared.array(shape=size, dtype=np.int32)
-        t = threadIdx.x
+        seen = cuda.shared.array(shape=size, dtype=np.int32)
+        t = cuda.threadIdx.x
         if t < size:
             seen[t] = 3
-        syncthreads()
-        value = x[blockIdx.x, t]
-        atomic.add(seen, 0, value)
-        atomic.sub(seen, 1, value)
-        atomic.max(seen, 2, value)
+        cuda.syncthreads()
+        value = x[cuda.blockIdx.x, t]
+        cuda.atomic.add(seen, 0, value)
+        cuda.atomic.sub(seen, 1, value)
+        cuda.atomic.max(seen, 2, value)
         cuda.atomic.min(seen, 3, value)
-        syncthreads()
+        cuda.syncthreads()
         if t >= size:
             return None
-        out[blockIdx.x, t] = seen[t]
+        out[cuda.blockIdx.x, t] = seen[t]
 """)
     x = Tensor([[1, 2, 3, 4, 5], [9, 8, 7, 6, 5]], "int32", kernel_device)
     result = minnn.launch(kernel, x, out=(2, 4), grid=3, block=5)
@@ -142,6 +141,7 @@ def test_a_product_of_the_wrong_shape_is_refused_and_the_hook_ends():
 @pytest.mark.parametrize(
     ("line", "message"),
     [
+        ("out[threadIdx.x] = 0", r"write cuda\.threadIdx"),
         ("out[0:2] = 0", "no slices"),
         ("return x[0, 0]", "returns nothing"),
         ("out[0] = cuda.shfl_down_sync(-1, 1, 1)", "does not have cuda.shfl_down_sync"),

@@ -11,8 +11,19 @@ import sys
 import numpy as np
 
 from minnn.backends import cpu, cuda
+from minnn.backends.cuda import language, tiles
 from minnn.backends.cuda.runtime.simulator import Simulator
 from minnn.backends.interface import Window
+
+
+class RunningKernel:
+    """Stands in for ``cuda``. Numba swaps that global at each call of a device function and swaps
+    it back afterwards, while other threads may still be inside."""
+
+    def __getattr__(self, name):
+        from numba.cuda.simulator.kernel import _get_kernel_context
+
+        return getattr(_get_kernel_context() or language.cuda, name)
 
 
 class NumbasSimulator(Simulator):
@@ -26,6 +37,7 @@ class NumbasSimulator(Simulator):
 
 
 def compare_with_numpy():
+    tiles.cuda = RunningKernel()  # the module with such functions and no kernel of its own
     runtime, rng = NumbasSimulator(), np.random.default_rng(0)
 
     def check(on_device, on_host, *shapes):

@@ -124,9 +124,9 @@ def open_driver() -> Driver:
         raise DeviceError(
             f"'cuda' found no NVIDIA GPU with a driver: check that nvidia-smi shows one. {instead}"
         )
-    # Small networks cannot fill a GPU, and there is nothing to be done about it at each launch.
-    cuda.dispatcher.config.CUDA_LOW_OCCUPANCY_WARNINGS = False
     try:
+        # Small networks cannot fill a GPU, and there is nothing to be done about it at each launch.
+        cuda.dispatcher.config.CUDA_LOW_OCCUPANCY_WARNINGS = False
         driver = Driver()
         cell = driver.upload(np.array([41], np.int64))
         driver.launch(probe, 1, 1, cell)

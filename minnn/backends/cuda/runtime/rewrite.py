@@ -29,8 +29,8 @@ from minnn.errors import DeviceError
 DONE = -1
 #: The file and line of every load, store and barrier. Compiled code refers to them by position.
 sites: list[tuple[str, int]] = []
-#: What may be imported from ``numba.cuda`` by name, and the atomic operations.
-IMPORTED = (*checked.COORDINATES, "grid", "gridsize", "syncthreads", "shared", "local", "atomic")
+#: These need their ``cuda.`` in front. The GPU's compiler insists on it for some of them.
+DOTTED = (*checked.COORDINATES, "grid", "gridsize", "syncthreads", "shared", "local", "atomic")
 ATOMICS = {
     "atomic.add": operator.add,
     "atomic.sub": operator.sub,
@@ -113,8 +113,6 @@ class _Rewriter(ast.NodeTransformer):
 
     def cuda_name(self, node: ast.AST) -> str:
         """``"shared.array"`` for ``cuda.shared.array``, and ``""`` for what is not CUDA's."""
-        if isinstance(node, ast.Name):
-            return next((n for n in IMPORTED if getattr(cuda, n) is self.meaning(node)), "")
         if not isinstance(node, ast.Attribute):
             return ""
         if self.meaning(node.value) is cuda:
@@ -190,6 +188,12 @@ class _Rewriter(ast.NodeTransformer):
             return self.code(f"yield {DONE}", node)  # and it is never resumed
         return self.generic_visit(node)
 
+    def visit_Name(self, node: ast.Name) -> Any:
+        for name in DOTTED:
+            if self.meaning(node) is getattr(cuda, name):
+                raise self.refuse(node, f"write cuda.{name}, after `from numba import cuda`")
+        return node
+
     def visit_Attribute(self, node: ast.Attribute) -> Any:
         name = self.cuda_name(node)
         if name.replace(".", "_") in checked.MACHINE.names:  # type: ignore[operator]
@@ -230,7 +234,7 @@ class _Rewriter(ast.NodeTransformer):
             return self.code(f"checked_.atomic({', '.join(operands)})", node)
         if isinstance(node.func, ast.Name) and node.func.id == "len":
             return self.code(f"len(checked_.plain({self.text(node.args[0])}))", node)
-        if hasattr(callee, "py_func"):  # a device function, which gets the same treatment
+        if hasattr(callee, "py_func") and not name:  # a device function gets the same treatment
             node.func = self.code(self.alias(rewritten(callee.py_func, False).run), node)
             node.args.insert(0, self.code(self.machine, node))
         return self.generic_visit(node)
