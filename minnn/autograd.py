@@ -17,7 +17,7 @@ import numpy as np
 
 from minnn.backends import backend_for
 from minnn.backends.interface import Array, Gradient, Shape
-from minnn.observe import watched
+from minnn.observe import observers, watched
 
 #: Values and gradients of up to this many elements stay on their node, for drawing the graph.
 SMALL = 16
@@ -60,16 +60,14 @@ class Node:
         self.time = next(_clock)
         self.leaf = False  # a trainable value, which outlives any one graph
         self.owner: Callable[[], Any] | None = None  # a weak reference to whoever wants `.grad`
-        self.value = _if_small(value)
+        self.value = _if_small(value) if value.size <= SMALL else None
         self.grad: Array | None = None
 
 
 def _if_small(array: Array) -> Array | None:
     """A small view of a large array does not count: keeping it would keep all of that memory."""
-    if array.size > SMALL:
-        return None
     memory = array.base if array.device == "cpu" else array.buffer
-    return array if getattr(memory, "size", 0) <= SMALL else None
+    return array if max(array.size, getattr(memory, "size", 0)) <= SMALL else None
 
 
 def backward(root: Node, grad: Array) -> list[tuple[Node, Array]]:
@@ -89,8 +87,8 @@ def backward(root: Node, grad: Array) -> list[tuple[Node, Array]]:
                 f"backward: the graph behind this {node.name} was freed by an earlier backward(); "
                 "compute the loss again, or add the losses up and call backward() once"
             )
-        for parent, gradient in zip(node.parents, node.gradients, strict=True):
-            share = watched("backward", node.name, gradient)(grad)
+        for parent, gradient in zip(node.parents, node.gradients):  # noqa: B905 (one each)
+            share = (watched("backward", node.name, gradient) if observers else gradient)(grad)
             if share.shape != parent.shape:
                 share = unbroadcast(share, parent.shape)
             if parent in totals:

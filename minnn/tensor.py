@@ -20,7 +20,7 @@ from minnn.autograd import Node, is_recording
 from minnn.backends import backend_for
 from minnn.backends.interface import Array, Shape
 from minnn.errors import DeviceError, ShapeError
-from minnn.observe import watched
+from minnn.observe import observers, watched
 from minnn.ops import Op, checks, elementwise, indexing, layout, matmul, reduce
 from minnn.ops.checks import Axes
 
@@ -522,20 +522,21 @@ def _as_mask(value: Operand) -> Any:
 @np.errstate(all="ignore")  # an overflow gives inf and 0/0 gives NaN, quietly, as on a GPU
 def apply(op: Op, *operands: Any, **options: Any) -> Tensor:
     """Run ``op`` on the arrays of the tensors among ``operands``, and record it in the graph."""
-    name, device = op.__name__, ""
-    arrays = list(operands)
-    for position, operand in enumerate(operands):
+    name, device, arrays = op.__name__, "", []
+    for operand in operands:
         if isinstance(operand, Tensor):
-            arrays[position] = array = operand._array
-            if device and array.device != device:
-                checks.same_device(name, device, array.device)
-            device = array.device
-    value, gradients = watched("forward", name, op)(backend_for(device), *arrays, **options)
+            operand = operand._array
+            if device and operand.device != device:
+                checks.same_device(name, device, operand.device)
+            device = operand.device
+        arrays.append(operand)
+    run = watched("forward", name, op) if observers else op
+    value, gradients = run(backend_for(device), *arrays, **options)
     result = wrap(value)
     if is_recording():
         parents, needed = [], []
-        for operand, gradient in zip(operands, gradients, strict=False):
-            if gradient is not None and isinstance(operand, Tensor) and operand._node is not None:
+        for operand, gradient in zip(operands, gradients):  # noqa: B905 (trailing Nones are left out)
+            if isinstance(operand, Tensor) and operand._node is not None and gradient is not None:
                 parents.append(operand._node)
                 needed.append(gradient)
         if parents:
@@ -549,8 +550,11 @@ def promote(*operands: Any, floats: bool = False, beside_tensor: bool = False) -
     Array-likes become host tensors. Numbers become NumPy scalars, which go to any device,
     provided that there is a tensor among the operands, or ``beside_tensor`` says there will be.
     """
-    if all(isinstance(x, Tensor) and x._array.dtype is dtypes.FLOAT32 for x in operands):
-        return operands
+    for x in operands:
+        if not isinstance(x, Tensor) or x._array.dtype is not dtypes.FLOAT32:
+            break
+    else:
+        return operands  # nearly always
     types = [dtypes.FLOAT32] if floats else []
     for x in operands:
         if isinstance(x, Tensor):
@@ -578,8 +582,10 @@ def apply_elementwise(
 ) -> Tensor:
     """``apply`` for ops whose operands share a type and broadcast against each other."""
     promoted = promote(*operands, floats=floats)
-    checks.broadcast(op.__name__, *[operand.shape for operand in promoted])
-    return deliver(op.__name__, apply(op, *promoted, **options), out)
+    if len(promoted) > 1:
+        checks.broadcast(op.__name__, *[operand.shape for operand in promoted])
+    result = apply(op, *promoted, **options)
+    return result if out is None else deliver(op.__name__, result, out)
 
 
 def apply_power(base: Operand, exponent: Operand, out: Tensor | None = None) -> Tensor:

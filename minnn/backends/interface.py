@@ -35,8 +35,8 @@ class Window(NamedTuple):
 
     def places(self, image: Shape) -> Pair:
         """How many windows fit down and across an (..., H, W) shape."""
-        down, across = ((image[a - 2] - self.span(a)) // self.stride[a] + 1 for a in (0, 1))
-        return down, across
+        down = (image[-2] - self.span(0)) // self.stride[0] + 1
+        return down, (image[-1] - self.span(1)) // self.stride[1] + 1
 
     def tap(self, axis: int, number: int, places: int) -> slice:
         """The pixels that element ``number`` of the kernel meets, over all the windows."""
@@ -55,6 +55,7 @@ class Convolution(NamedTuple):
     scratch: Callable[[Shape, Shape, Window], int]  # the elements of scratch that forward needs
     input_gradient: Callable[[Array, Array, Shape, Window], Array] | None = None  # grad, weight
     weight_gradient: Callable[[Array, Array, Window], Array] | None = None  # grad, x
+    arrange: Callable[[Array], Array] | None = None  # x, in the memory order that it works in
 
 
 class Backend(Protocol):

@@ -15,6 +15,6 @@ def masked(values: Array, mask: Array, out: Array | None = None) -> Array:
     """
     if not isinstance(values, np.ndarray):  # a formula that is being traced for the GPU
         return np.where(mask, values, 0)
-    bits = f"i{values.itemsize}"
+    bits = np.int32 if values.itemsize == 4 else np.int64
     product = np.multiply(values.view(bits), mask, out=None if out is None else out.view(bits))
     return product.view(values.dtype)

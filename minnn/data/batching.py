@@ -84,10 +84,7 @@ def shuffled(rows: int, device: str) -> Array:
 
 def take(tensors: Sequence[Tensor], rows: Array | slice) -> tuple[Tensor, ...]:
     """The same rows of each tensor. Row numbers come from us, so they need no check."""
-    return tuple([_rows_of(tensor, rows) for tensor in tensors])
-
-
-def _rows_of(tensor: Tensor, rows: Array | slice) -> Tensor:
-    if isinstance(rows, slice) or tensor._node is not None:
-        return tensor[rows].clone()
-    return wrap(backend_for(rows.device).take_rows(tensor._array, rows))
+    if isinstance(rows, slice) or any(tensor._node for tensor in tensors):
+        return tuple([tensor[rows].clone() for tensor in tensors])
+    take_rows = backend_for(rows.device).take_rows
+    return tuple([wrap(take_rows(tensor._array, rows)) for tensor in tensors])

@@ -25,7 +25,7 @@ class OpRow:
 
 @dataclass
 class KernelRow:
-    """One kernel. A GPU gives the time; ``"sim"`` the elements of global memory read and written."""
+    """One kernel. A GPU gives the time; ``"sim"`` counts its global memory accesses."""
 
     launches: int = 0
     seconds: float | None = None
@@ -95,7 +95,7 @@ class Profile(Observer):
         seconds = time.perf_counter() - start - (self._accounted - accounted)
         self._accounted += seconds
         array = result[0] if isinstance(result, tuple | list) else result
-        if array.device != "sim":
+        if all(getattr(each, "device", None) != "sim" for each in (array, *arguments)):
             row.seconds = (row.seconds or 0) + seconds
         return result
 

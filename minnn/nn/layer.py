@@ -13,7 +13,7 @@ from minnn.backends import backend_for
 from minnn.errors import ShapeError
 from minnn.habits import CALLS, LayerHabits, advised
 from minnn.nn import summary
-from minnn.observe import watched
+from minnn.observe import observers, watched
 from minnn.ops.layout import move
 from minnn.tensor import Operand, Tensor, as_tensor, wrap
 
@@ -50,7 +50,8 @@ class Layer(LayerHabits):
         raise NotImplementedError(f"{type(self).__name__} needs a forward(self, x) method")
 
     def __call__(self, *inputs: Any, **options: Any) -> Any:
-        return watched("layer", type(self).__name__, self.forward)(*inputs, **options)
+        run = watched("layer", type(self).__name__, self.forward) if observers else self.forward
+        return run(*inputs, **options)
 
     def __setattr__(self, name: str, value: Any) -> None:
         replaces_parameter = isinstance(getattr(self, name, None), Parameter)

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import itertools
 import operator
 from collections.abc import Sequence
 from typing import Any, TypeAlias
@@ -28,13 +29,15 @@ def broadcast(name: str, *shapes: Shape) -> Shape:
     """The shape that these broadcast to."""
     if shapes.count(shapes[0]) + (shapes.count(()) if shapes[0] else 0) == len(shapes):
         return shapes[0]
-    try:
-        return np.broadcast_shapes(*shapes)
-    except ValueError:
-        raise ShapeError(
-            f"{name}: shapes {' and '.join(map(str, shapes))} do not broadcast: counting from the "
-            "last axis, lengths must be equal or 1. Add an axis with x[:, None], or reshape"
-        ) from None
+    result = []
+    for lengths in itertools.zip_longest(*[shape[::-1] for shape in shapes], fillvalue=1):
+        if len(distinct := set(lengths) - {1}) > 1:
+            raise ShapeError(
+                f"{name}: shapes {' and '.join(map(str, shapes))} do not broadcast: counting from "
+                "the last axis, lengths must be equal or 1. Add an axis with x[:, None], or reshape"
+            )
+        result.append(distinct.pop() if distinct else 1)
+    return tuple(result[::-1])
 
 
 def fits_into(name: str, shape: Shape, target: Shape) -> None:
@@ -48,8 +51,10 @@ def fits_into(name: str, shape: Shape, target: Shape) -> None:
 
 def integers(name: str, what: str, value: Any) -> Shape:
     """One whole number or several, as a tuple."""
+    if type(value) is int:
+        return (value,)
     try:
-        items = value if isinstance(value, tuple | list) or np.ndim(value) else (value,)
+        items = value if isinstance(value, (tuple, list)) or np.ndim(value) else (value,)
         return tuple(map(operator.index, items))
     except TypeError:
         raise TypeError(f"{name}: {what} must be whole numbers, got {value!r}") from None
@@ -76,6 +81,8 @@ def axes(name: str, axis: Axes, shape: Shape) -> Shape:
     ndim = len(shape)
     if axis is None:
         return tuple(range(ndim))
+    if type(axis) is int and -ndim <= axis < ndim:
+        return (axis % ndim,)
     given = integers(name, "axes", axis)
     for each in given:
         if not -ndim <= each < ndim:

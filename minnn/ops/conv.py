@@ -66,10 +66,10 @@ class Plan:
 
         def scratch(batch: int) -> int:
             piece = (batch, *padded[1:])
-            border = math.prod(piece) if any(self.padding) else 0
+            copied = math.prod(piece) if any(self.padding) or self.forward.arrange else 0
             part = batch * math.prod(self.shape[1:]) if batch < x[0] else 0  # until it is copied
             return itemsize * (
-                border + part + self.forward.scratch(piece, weight[-4:], self.window)
+                copied + part + self.forward.scratch(piece, weight[-4:], self.window)
             )
 
         self.forward, self.for_input, self.for_weight = map(choose, ("forward", "input", "weight"))
@@ -102,8 +102,15 @@ def conv2d(
     def bank(rows: slice) -> Array:
         return weight[rows.start] if weight.ndim == 5 else weight
 
+    def prepare(rows: slice) -> Array:
+        arrange = plan.forward.arrange
+        return _pad(backend, arrange(x[rows]) if arrange else x[rows], plan.padding)
+
+    # Both passes need it. Keep it, unless the batch is in pieces in order to save memory.
+    whole = prepare(plan.pieces[0]) if len(plan.pieces) == 1 else None
+
     def padded(rows: slice) -> Array:
-        return _pad(backend, x[rows], plan.padding)
+        return prepare(rows) if whole is None else whole
 
     def by_pieces(shape: Shape, compute: Callable[[slice], Array]) -> Array:
         if not plan.pieces:

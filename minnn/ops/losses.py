@@ -5,7 +5,6 @@ from __future__ import annotations
 import numpy as np
 
 from minnn.backends.interface import Array, Backend
-from minnn.backends.select import masked
 from minnn.errors import ShapeError
 from minnn.ops import Result
 
@@ -21,15 +20,21 @@ def cross_entropy(backend: Backend, logits: Array, labels: Array) -> Result:
 def nll_loss(backend: Backend, log_probabilities: Array, labels: Array) -> Result:
     """y = the mean over rows i of -log_probabilities[i, labels[i]]"""
     error = check_labels("nll_loss", log_probabilities.shape, labels)
-    backend.check_range(labels, 0, log_probabilities.shape[1], error)
-    classes = backend.positions_like(log_probabilities[0])
-    correct = backend.map(np.equal, labels[:, None], classes)
-    rows = log_probabilities.dtype.type(labels.size)
+    shape, rows = log_probabilities.shape, log_probabilities.dtype.type(-labels.size)
+    backend.check_range(labels, 0, shape[1], error)
+    correct = backend.map(
+        lambda row, label, classes: row * classes + label,
+        backend.positions_like(labels), labels, np.int64(shape[1]),
+    )  # fmt: skip
+    total = backend.reduce(np.add, backend.take_rows(log_probabilities.reshape(-1), correct), (0,))
 
-    def share(values: Array) -> Array:
-        return backend.map(lambda v, correct, n: masked(v / -n, correct), values, correct, rows)
+    def for_input(grad: Array) -> Array:
+        result = backend.full_like(grad, 0, (shape[0] * shape[1],))
+        share = backend.broadcast_to(backend.map(np.divide, grad, rows), correct.shape)
+        backend.put_rows(result, correct, share, add=False)
+        return result.reshape(shape)
 
-    return backend.reduce(np.add, share(log_probabilities), (0, 1)).reshape(()), [share]
+    return backend.map(np.divide, total.reshape(()), rows), [for_input]
 
 
 def check_labels(name: str, scores: tuple[int, ...], labels: Array) -> ValueError:

@@ -63,7 +63,9 @@ def linear(backend: Backend, x: Array, weight: Array, bias: Array | None = None)
             lambda grad: for_weight(grad.reshape((rows, outputs))),
             unchanged,
         )
-    return _product(backend, x, weight.T, bias, like=x), (
+    # A Linear's weight lies column by column. With its output laid out alike, the batch is
+    # innermost, which makes both this product and a softmax over few classes faster on the CPU.
+    return _product(backend, x, weight.T, bias, like=weight), (
         lambda grad: _product(backend, grad, weight, like=x),
         lambda grad: _product(backend, grad.T, x, like=weight),
         lambda grad: backend.reduce(np.add, grad, (0,)).reshape(outputs),

@@ -74,7 +74,10 @@ class Optimizer:
 
     def _rule(self, lr: float, update: int) -> Rule:
         """How to make a parameter's update number ``update``, counted from 1."""
-        raise NotImplementedError(f"{type(self).__name__} needs a step(self) method")
+        raise NotImplementedError(
+            f"{type(self).__name__} needs a step(self) method of its own; and for a state_dict, "
+            "that too (minnn.save needs none)"
+        )
 
     def zero_grad(self) -> None:
         """Forget the gradients, so that the next ``backward`` starts afresh."""
@@ -128,7 +131,9 @@ class Optimizer:
             elif state and state[0].device != weight.device:  # the layer has moved
                 state = self._state[parameter] = [move(each, weight.device) for each in state]
             groups.append((backend.empty_like(weight), weight, grad, *state))
-        settings = [real(each) if isinstance(each, float | int) else each for each in rule.settings]
+        settings = [
+            real(each) if isinstance(each, (float, int)) else each for each in rule.settings
+        ]
         backend.map_in_place(rule.formula, groups, *settings)
         return [group[0] for group in groups]
 

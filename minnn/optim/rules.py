@@ -50,7 +50,7 @@ class SGD(Optimizer, OptimizerHabits):
 
 
 def sgd(new: Array, weight: Array, grad: Array, lr: Array, decay: Array | None) -> None:
-    np.subtract(weight, lr * _decayed(grad, weight, decay), out=new)
+    np.subtract(weight, np.multiply(lr, _decayed(grad, weight, decay), out=new), out=new)
 
 
 def sgd_with_momentum(

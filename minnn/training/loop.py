@@ -110,9 +110,9 @@ class Trainer:
     def epoch(self, number: int, of: int, progress: bool) -> None:
         """Go once through the data, and add an entry to ``history``."""
         start = time.perf_counter()
-        with progress_bar(f"epoch {number}/{of}", len(self.spans), progress) as bar:
+        with progress_bar(f"epoch {number}/{of}", len(self.spans), progress) as (tick, remark):
             with mode(self.model, training=True):
-                self._steps(shuffled(self.rows, self.device), bar.update)
+                self._steps(shuffled(self.rows, self.device), tick)
             self.step_losses = np.array(self._backend.to_host(self._losses))
             sizes = [span.stop - span.start for span in self.spans]
             with np.errstate(all="ignore"):
@@ -125,7 +125,7 @@ class Trainer:
                 )
             self.history.loss.append(loss)
             self.history.seconds.append(time.perf_counter() - start)
-            bar.set_postfix_str(f"loss {loss:.4f}{self._validate()}")
+            remark(f"loss {loss:.4f}{self._validate()}")
 
     def _steps(self, order: Array, tick: Callable[[], object]) -> None:
         def eagerly(position: int) -> None:
@@ -133,7 +133,7 @@ class Trainer:
             # The losses stay on the device until the epoch ends: reading one makes a GPU wait.
             if self._losses is None:
                 self._losses = self._backend.full((len(self.spans),), 0, loss.dtype, self.device)
-            self._backend.copy_into(self._losses[position : position + 1], loss.reshape(1))
+            self._backend.copy_into(self._losses[position, ...], loss.reshape(()))
             tick()
 
         keys_before = randomness.stream.keys_used

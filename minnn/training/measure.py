@@ -60,7 +60,8 @@ def mode(model: nn.Layer, training: bool) -> Iterator[None]:
     if not isinstance(model, nn.Layer):
         raise TypeError(f"expected a model such as nn.Sequential(...), got {type(model).__name__}")
     before = [(layer, layer.training) for layer in model._layers()]
-    model.train(training)
+    if any(was_training != training for _, was_training in before):
+        model.train(training)
     try:
         yield
     finally:

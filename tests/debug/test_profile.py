@@ -72,3 +72,10 @@ def test_nothing_is_counted_after_the_block_even_if_it_failed():
         x @ minnn.ones(3)
     x + x
     assert list(p.ops) == ["matmul"]
+
+
+def test_a_move_from_the_simulator_has_no_time_either():
+    x = minnn.ones(2, device="sim")
+    with minnn.profile() as p:
+        x.to_host()
+    assert p.ops["to_device"].seconds is None

@@ -20,7 +20,7 @@ def map(formula: Formula, *operands: Array) -> Array:
 def map_in_place(formula: Formula, groups: Sequence[Sequence[Array]], *scalars: Any) -> None:
     for group in groups:
         first = group[0]
-        if first.size <= 4 * BLOCK:
+        if first.size <= 16 * BLOCK:  # it all fits in the cache anyway
             formula(*group, *scalars)
             continue
         arrays = [array.T for array in group] if first.flags.f_contiguous else group

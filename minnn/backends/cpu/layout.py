@@ -53,7 +53,7 @@ def _positions(shape: Shape, strides: Shape) -> Array:
 
 
 def batch_is_innermost(x: Array) -> bool:
-    return bool(x.ndim > 1 and x.strides[0] == x.itemsize and x.shape[0] > 1)
+    return bool(x.ndim > 1 and x.strides[0] == x.itemsize and len(x) > 1)
 
 
 def reshape(x: Array, shape: Shape) -> Array:
@@ -64,9 +64,7 @@ def reshape(x: Array, shape: Shape) -> Array:
 
 
 def broadcast_to(x: Array, shape: Shape) -> Array:
-    result = np.empty(shape, x.dtype)  # a real array, since BLAS cannot read a stride of zero
-    result[...] = x
-    return result
+    return np.broadcast_to(x, shape)
 
 
 def copy_into(private: Array, x: Array) -> None:
@@ -78,10 +76,13 @@ def take_rows(x: Array, rows: Array) -> Array:
 
 
 def put_rows(private: Array, rows: Array, x: Array, add: bool) -> None:
-    if add:
-        np.add.at(private, rows, x)  # unlike +=, this counts a row that is named twice twice
-    else:
+    if not add:
         private[rows] = x
+    elif x.size <= 64 * len(rows):
+        np.add.at(private, rows, x)  # unlike +=, this counts a row that is named twice twice
+    else:  # on long rows that is ten times slower than a loop
+        for row, values in zip(rows.tolist(), x, strict=True):
+            private[row] += values
 
 
 def check_range(x: Array, low: int, high: int, error: Exception) -> None:

@@ -2,15 +2,21 @@
 
 from __future__ import annotations
 
+import numpy as np
+
 from minnn.backends.cpu.layout import batch_is_innermost
 from minnn.backends.interface import Array
 
 
 def matmul(a: Array, b: Array, bias: Array | None = None, like: Array | None = None) -> Array:
+    if 0 in a.strides or 0 in b.strides:  # BLAS cannot read a broadcast
+        a, b = a.copy("K"), b.copy("K")
+    # With one term to each sum this is an outer product, at which NumPy's matmul is slow.
+    multiply = np.multiply if a.shape[-1] == 1 else np.matmul
     if like is not None and a.ndim == b.ndim == 2 and batch_is_innermost(like):
-        product = (b.T @ a.T).T  # the same numbers, laid out column by column
+        product = multiply(b.T, a.T).T  # the same numbers, laid out column by column
     else:
-        product = a @ b
+        product = multiply(a, b)
     if bias is not None:
         product += bias
     return product

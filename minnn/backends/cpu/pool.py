@@ -1,50 +1,62 @@
-"""Max pooling: first across each window's rows, then down, over whole strided slices."""
+"""Max pooling. A *tap* is one position in the window, taken over all windows as a strided slice."""
 
 from __future__ import annotations
 
 import numpy as np
 
 from minnn.backends.cpu.layout import full_like
+from minnn.backends.cpu.tuning import unbuffered
 from minnn.backends.interface import Array, Gradient, Pair, Window
 from minnn.backends.select import masked
 
 
+@unbuffered
 def max_pool(x: Array, window: Window, padding: Pair) -> tuple[Array, Gradient]:
-    across, undo_across = _max_along(x, 3, window.kernel[1], window.stride[1], padding[1])
-    down, undo_down = _max_along(across, 2, window.kernel[0], window.stride[0], padding[0])
-    return down, lambda grad: undo_across(undo_down(grad))
+    (batch, channels, height, width), (py, px) = x.shape, padding
+    shape = (batch, channels, height + 2 * py, width + 2 * px)
+    inside = ..., slice(py, py + height), slice(px, px + width)
+    if py or px:
+        x, image = full_like(x, -np.inf, shape), x
+        x[inside] = image
+    (down, across), (kh, kw) = window.places(shape), window.kernel
+    rows = [window.tap(0, ky, down) for ky in range(kh)]
+    columns = [window.tap(1, kx, across) for kx in range(kw)]
+    taps = [(..., row, column) for row in rows for column in columns]
 
-
-def _max_along(x: Array, axis: int, size: int, stride: int, padding: int) -> tuple[Array, Gradient]:
-    def part(start: int, stop: int, step: int = 1) -> tuple[slice, ...]:
-        return (slice(None),) * axis + (slice(start, stop, step),)
-
-    length = x.shape[axis]
-    inside = part(padding, padding + length)
-    shape = (*x.shape[:axis], length + 2 * padding, *x.shape[axis + 1 :])
-    if padding:
-        padded = full_like(x, -np.inf, shape)
-        padded[inside] = x
-        x = padded
-    reach = (shape[axis] - size) // stride * stride + 1
-    taps = [part(tap, tap + reach, stride) for tap in range(size)]
-
-    best, overtakes = x[taps[0]], []
+    best, overtakes = x[taps[0]].copy("K"), []
     for tap in taps[1:]:
         overtakes.append(x[tap] > best)  # strictly, so that the first of equals stays ahead
-        best = np.maximum(best, x[tap])
+        np.maximum(best, x[tap], out=best)
+    return best, lambda grad: _gradient(grad, best, overtakes, taps, window, shape, padding)[inside]
 
-    def gradient(grad: Array) -> Array:
-        """The last element that overtook the others won. What nobody claims goes to the first."""
-        if grad.strides != best.strides:
-            grad = full_like(best, 0) + grad
+
+@unbuffered
+def _gradient(
+    grad: Array, best: Array, overtakes: list[Array], taps: list[Array],
+    window: Window, shape: tuple[int, ...], padding: Pair,
+) -> Array:  # fmt: skip
+    if grad.strides != best.strides:  # mixing memory orders would slow every pass below
+        grad, given = np.empty_like(best), grad
+        grad[...] = given
+    tiled = window.kernel == window.stride
+    if tiled:  # each pixel is in one window, but for those beyond the last
+        result = np.empty_like(best, shape=shape)
+        result[:, :, taps[-1][1].stop :] = result[..., taps[-1][2].stop :] = 0
+    else:
         result = full_like(best, 0, shape)
-        for tap, overtook in zip(taps[:0:-1], overtakes[::-1], strict=True):
-            result[tap] += masked(grad, overtook)
-            grad = masked(grad, ~overtook)
-        result[taps[0]] += grad
-        if padding:  # only a window of nothing but -inf leaves anything on the padding
-            result[part(padding, padding + 1)] += result[part(0, padding)].sum(axis, keepdims=True)
-        return result[inside]
 
-    return best, gradient
+    unclaimed = np.ones_like(best, bool)  # the last tap that overtook the others won
+    for tap, overtook in zip(taps[::-1], [*overtakes[::-1], unclaimed], strict=True):
+        won = overtook & unclaimed
+        unclaimed ^= won
+        if tiled:
+            masked(grad, won, out=result[tap])
+        else:
+            result[tap] += masked(grad, won)
+
+    # A window of nothing but -inf leaves its gradient on the padding. Pass it to the first pixel.
+    if py := padding[0]:
+        result[:, :, py] += result[:, :, :py].sum(2)
+    if px := padding[1]:
+        result[..., px] += result[..., :px].sum(3)
+    return result

@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+from typing import Any
+
 import numpy as np
 
 from minnn.backends.cpu.reduce import reduce
@@ -22,13 +24,16 @@ def softmax(x: Array, axis: int, beta: float, log: bool) -> Array:
 
 
 def cross_entropy(logits: Array, labels: Array, error: Exception) -> tuple[Array, Array]:
-    batch, classes = logits.shape
-    if labels.view(np.uint64).max() >= classes:  # unsigned, a negative label is a huge one
-        raise error
-    log_probabilities = softmax(logits, 1, 1.0, log=True)
-    correct = np.arange(batch), labels
-    loss = log_probabilities[correct].sum() / -batch
-    grad = np.exp(log_probabilities)
-    grad[correct] -= 1
-    grad /= batch
+    batch = len(logits)
+    shifted = logits - reduce(np.maximum, logits, (1,))
+    order: Any = "C" if shifted.flags.c_contiguous else "F"
+    try:  # where in memory each row's correct class is
+        correct = np.ravel_multi_index((np.arange(batch), labels), logits.shape, order=order)
+    except ValueError:
+        raise error from None
+    grad = np.exp(shifted)
+    totals = reduce(np.add, grad, (1,))
+    loss = np.add.reduce(np.log(totals.ravel()) - shifted.ravel(order)[correct]) / batch
+    grad /= totals * batch  # the softmax, less 1 at each label, over the number of rows
+    grad.ravel(order)[correct] -= 1 / batch
     return np.asarray(loss), grad

@@ -33,10 +33,14 @@ def kernels(combine: Any) -> tuple[Any, Any]:
         """Each thread folds one part of one kept position: for few terms, or for columns."""
         kept, part = cuda.grid(2)
         if kept < x.shape[1]:
-            result = start
-            for term in range(part, x.shape[0] * x.shape[2], out.shape[0]):
-                outer, inner = divide(term, x.shape[2])
-                result = combine(result, x[outer, kept, inner])
+            terms, parts, result = x.shape[0] * x.shape[2], out.shape[0], start
+            # Eight at a time: adding small terms one by one to a large total would lose digits.
+            for first in range(part, terms, 8 * parts):
+                eight = start
+                for term in range(first, min(first + 8 * parts, terms), parts):
+                    outer, inner = divide(term, x.shape[2])
+                    eight = combine(eight, x[outer, kept, inner])
+                result = combine(result, eight)
             out[part, kept] = result
 
     @cuda.jit
