@@ -151,8 +151,8 @@ CALLS = {
 }
 
 WRITE_TO_VIEW = (
-    "this tensor was taken from another (by indexing, reshape, transpose or detach), and a write "
-    "would not reach that one. Write to the original, as in w[0, 1] = 5 or "
+    "this tensor was taken from another (by indexing, reshape, transpose, detach or state_dict), "
+    "and a write would not reach that one. Write to the original, as in w[0, 1] = 5 or "
     "`with minnn.no_grad(): w.fill(0)`, or to a clone() of this one"
 )
 WRITE_TO_ROW = (
@@ -218,6 +218,13 @@ class TensorHabits(_Habits, advice=TENSOR, kind=Never):
 
     def __round__(self, digits: int | None = None) -> NoReturn:
         raise TypeError("round: take the number out first, as in round(x.item(), 2)")
+
+    def __mod__(self, other: object) -> NoReturn:
+        raise TypeError(
+            "there is no % or // on tensors: write minnn.Tensor(x.to_host().numpy() % 2)"
+        )
+
+    __floordiv__ = __mod__
 
     def __array_ufunc__(self, ufunc: np.ufunc, method: str, *inputs: Any, **options: Any) -> Any:
         """NumPy sends both ``array * tensor`` and ``np.exp(tensor)`` here. Only the first works."""

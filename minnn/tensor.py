@@ -41,7 +41,7 @@ class Tensor(habits.TensorHabits):
     _node: Node | None  # None unless a gradient is required
     _grad: Tensor | None
     _source: weakref.ref[Tensor] | None  # the tensor of which PyTorch would make this one a view
-    _rearranged: bool  # whether it is that view by reshape or transpose
+    _rearranged: bool  # whether it is that view by reshape, transpose or a loop over the rows
     _spent: bool  # on a gradient: whether an optimizer has already stepped with it
 
     def __init__(
@@ -356,7 +356,7 @@ class Tensor(habits.TensorHabits):
 
     def __iter__(self) -> Iterator[Tensor]:
         for position in range(len(self)):
-            row = self[position]
+            row = self._as_view(self[position], rearranged=True)
             before = row._array
             yield row
             if row._array is not before:

@@ -253,3 +253,24 @@ def test_numpy_on_the_left_of_an_operator_still_gives_a_tensor(name, left):
 
 def test_a_numpy_scalar_on_the_left_of_a_comparison_is_a_number_on_any_device(x):
     assert (np.float32(5) < x).to_host().numpy().tolist() == [[False] * 3, [False, False, True]]
+
+
+def test_arithmetic_in_place_on_a_state_dict_is_not_lost_silently(device):
+    layer = nn.Linear(2, 2).to_device(device)
+    value = layer.state_dict()["weight"]
+    with pytest.raises(RuntimeError, match="state_dict.*clone"):
+        value *= 0.5
+
+
+def test_a_weights_row_from_an_unfinished_loop_is_not_updated_silently(device):
+    w = minnn.ones(2, 2, device=device, requires_grad=True)
+    row = next(iter(w))
+    with minnn.no_grad(), pytest.raises(RuntimeError, match="Write to the original"):
+        row /= 2
+
+
+def test_remainders_and_a_momentum_of_none_get_advice():
+    with pytest.raises(TypeError, match="numpy"):
+        minnn.arange(4) % 2
+    with pytest.raises(ValueError, match="momentum in"):
+        nn.BatchNorm1d(2, momentum=None)

@@ -15,7 +15,7 @@ from minnn.habits import CALLS, LayerHabits, advised
 from minnn.nn import summary
 from minnn.observe import observers, watched
 from minnn.ops.layout import move
-from minnn.tensor import Operand, Tensor, as_tensor, wrap
+from minnn.tensor import Operand, Tensor, as_tensor
 
 
 class Parameter(Tensor):
@@ -99,7 +99,7 @@ class Layer(LayerHabits):
 
     def state_dict(self) -> dict[str, Tensor]:
         """The present values of all tensors, by name. Later training does not change them."""
-        return {name: t._as_view(wrap(t._array[...])) for name, t in self._tensors().items()}
+        return {name: t.detach() for name, t in self._tensors().items()}
 
     def load_state_dict(self, state: Mapping[str, Operand]) -> None:
         """Take every tensor's values from ``state``, or raise and change nothing."""

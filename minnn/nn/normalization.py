@@ -23,7 +23,7 @@ class _BatchNorm(Layer):
     def __init__(self, num_features: int, eps: float = 1e-5, momentum: float = 0.1) -> None:
         name = type(self).__name__
         self.num_features = checks.count(name, "num_features", num_features)
-        if not (eps > 0 and 0 <= momentum <= 1):
+        if momentum is None or not (eps > 0 and 0 <= momentum <= 1):
             raise ValueError(f"{name}: needs eps > 0 and momentum in [0, 1], got {eps}, {momentum}")
         self.eps, self.momentum = eps, momentum
         self.weight = Parameter(ones(num_features))

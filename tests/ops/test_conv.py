@@ -243,3 +243,21 @@ def test_a_missing_algorithm_names_those_that_the_device_has(kernel_device):
         minnn.conv2d(IMAGES(kernel_device), FILTERS(kernel_device), algorithm="fft")
     with pytest.raises(ValueError, match=f"no algorithm 'winograd'; {has}, 'fft', 'fft_tiling'$"):
         minnn.conv2d(IMAGES("cpu"), FILTERS("cpu"), algorithm="winograd")
+
+
+@pytest.mark.parametrize("poison", [np.inf, np.nan])
+@pytest.mark.parametrize("geometry", [{}, {"stride": 2, "dilation": 2}])
+def test_a_pixel_that_is_not_finite_reaches_only_the_windows_that_hold_it(device, poison, geometry):
+    pixels = np.ones((2, 1, 9, 9))
+    pixels[0, 0, 3, 4] = poison
+    results = []
+    for algorithm in ("direct", "implicit_gemm"):
+        x = minnn.Tensor(pixels, device=device, requires_grad=True)
+        y = minnn.conv2d(x, minnn.ones(2, 1, 3, 3, device=device), algorithm=algorithm, **geometry)
+        grad = np.ones(y.shape)
+        grad[1, 0, 1, 1] = poison
+        y.backward(minnn.Tensor(grad, device=device))
+        results.append([y.to_host().numpy(), x.grad.to_host().numpy()])
+    assert np.sum(~np.isfinite(results[0][0])) == (0 if geometry else 18)
+    assert np.sum(~np.isfinite(results[0][1])) == 9
+    np.testing.assert_equal(results[1], results[0])

@@ -42,6 +42,27 @@ def gemm(x: Array, weight: Array, bias: Array | None, window: Window) -> Array:
     return out.reshape(len(weight), *window.places(x.shape), len(x)).transpose(3, 0, 1, 2)
 
 
+def implicit_gemm(x: Array, weight: Array, bias: Array | None, window: Window) -> Array:
+    """No patch matrix: see ``conv_implicit.py``."""
+    return (conv_implicit.forward if _is_finite(x) else gemm)(x, weight, bias, window)
+
+
+def implicit_input_gradient(grad: Array, weight: Array, shape: Shape, window: Window) -> Array:
+    if _is_finite(grad):
+        return conv_implicit.input_gradient(grad, weight, shape, window)
+    result, (down, across) = np.zeros(shape, grad.dtype), grad.shape[2:]
+    for ky, kx in np.ndindex(window.kernel):
+        share = np.tensordot(weight[:, :, ky, kx], grad, (0, 1)).swapaxes(0, 1)
+        result[:, :, window.tap(0, ky, down), window.tap(1, kx, across)] += share
+    return result
+
+
+def _is_finite(x: Array) -> bool:
+    """The band's zeros also meet pixels outside a window, and 0 * inf would be NaN."""
+    flat = x.ravel("K")
+    return math.isfinite(flat @ flat)
+
+
 def _direct_scratch(x: Shape, weight: Shape, window: Window) -> int:
     return x[0] * weight[0] * math.prod(window.places(x))
 
@@ -54,9 +75,9 @@ CONVOLUTIONS = {
     "direct": Convolution(direct, _direct_scratch),
     "gemm": Convolution(gemm, _gemm_scratch),
     "implicit_gemm": Convolution(
-        conv_implicit.implicit_gemm,
+        implicit_gemm,
         conv_implicit.scratch,
-        conv_implicit.input_gradient,
+        implicit_input_gradient,
         conv_implicit.weight_gradient,
         conv_implicit.arrange,
     ),

@@ -22,7 +22,7 @@ from minnn.backends.interface import Array, Shape, Window
 
 
 @unbuffered
-def implicit_gemm(x: Array, weight: Array, bias: Array | None, window: Window) -> Array:
+def forward(x: Array, weight: Array, bias: Array | None, window: Window) -> Array:
     """A few output rows at a time: a block of the band times the strips under those rows."""
     down, across = window.places(x.shape)
     together = _together(len(weight), window)
