@@ -71,7 +71,7 @@ def _if_small(array: Array) -> Array | None:
 
 
 def backward(root: Node, grad: Array) -> list[tuple[Node, Array]]:
-    """Send ``grad`` from ``root`` back through the graph; return it for each node with an owner.
+    """Send ``grad`` from ``root`` back through the graph; return it for leaves and owned nodes.
 
     A node may pass its gradient on only when all its users have added their shares. Users are
     always younger than what they use, so taking the youngest waiting node first is enough.
@@ -95,14 +95,15 @@ def backward(root: Node, grad: Array) -> list[tuple[Node, Array]]:
                 totals[parent] = backend_for(share.device).map(np.add, totals[parent], share)
             else:
                 totals[parent] = share
-                heapq.heappush(waiting, (-parent.time, parent))
+                if parent.parents:
+                    heapq.heappush(waiting, (-parent.time, parent))
         if node.owner is not None:
             wanted.append((node, grad))
         if not node.leaf:
             node.gradients = None  # these functions are what keeps the activations alive
         if node.value is not None:
             node.grad = _if_small(grad)
-    return wanted
+    return [*wanted, *totals.items()]  # what is left has nothing to pass on: the leaves
 
 
 def unbroadcast(grad: Array, shape: Shape) -> Array:

@@ -255,7 +255,7 @@ class Tensor(habits.TensorHabits):
         if gradient is not None:
             seed = self._conform("backward", as_tensor(gradient, self.dtype))._array
         elif self._array.size == 1:
-            seed = backend_for(self.device).full_like(self._array, 1)
+            seed = backend_for(self._array.device).full_like(self._array, 1)
         else:
             raise ShapeError(
                 f"backward: needs a single number, got shape {self.shape}; "

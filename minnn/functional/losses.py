@@ -24,7 +24,7 @@ def cross_entropy(logits: Operand, target: Operand) -> Tensor:
             f"cross_entropy: got integers of shape {scores.shape} for the scores; the model's raw "
             "outputs (rows, classes) come first, without argmax, and the labels second"
         )
-    if target.dtype.kind == "f" and scores.ndim == 2 and target.shape == scores.shape:
+    if target._array.dtype.kind == "f" and scores.ndim == 2 and target.shape == scores.shape:
         return -(log_softmax(scores) * target).sum(axis=1).mean()
     return apply(ops.cross_entropy, scores, _labels("cross_entropy", target))
 

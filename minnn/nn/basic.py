@@ -40,12 +40,8 @@ class Linear(Layer):
     def forward(self, x: Operand) -> Tensor:
         x = as_tensor(x)
         checks.floats("Linear", x._array)
-        if self.bias is None:
-            return apply(linear, *promote(x, self.weight))
-        return apply(linear, *promote(x, self.weight, self.bias))
-
-    def _settings(self) -> str:
-        return super()._settings() + (", bias=False" if self.bias is None else "")
+        operands = (x, self.weight) if self.bias is None else (x, self.weight, self.bias)
+        return apply(linear, *promote(*operands))
 
 
 class Flatten(Layer):

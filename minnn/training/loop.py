@@ -141,7 +141,7 @@ class Trainer:
         middle = self.spans[1:-1]
         if replay := self._replay_after(randomness.stream.keys_used - keys_before):
             rows = order[middle[0].start : middle[-1].stop]
-            replay.run(rows.reshape((len(middle), rows.size // len(middle))), tick)
+            replay.run(self.step, rows.reshape((len(middle), rows.size // len(middle))), tick)
         for position in range(1 + len(middle) if replay else 1, len(self.spans)):
             eagerly(position)
 
@@ -156,7 +156,7 @@ class Trainer:
             return None
         note("fit recorded one step and replayed it; replayed launches count under no op")
         self._replay = self._replay or Replay(
-            self.step, self.model, self.optimizer, self.data, self._losses[1:], keys_per_step
+            self.model, self.optimizer, self.data, self._losses[1:], keys_per_step
         )
         return self._replay
 

@@ -60,14 +60,13 @@ class Replay:
 
     def __init__(
         self,
-        step: Step,
         model: nn.Layer,
         optimizer: Optimizer,
         data: Sequence[Tensor],
         losses: Array,
         keys_per_step: int,
     ) -> None:
-        self.step, self.optimizer, self.data, self.losses = step, optimizer, data, losses
+        self.optimizer, self.data, self.losses = optimizer, data, losses
         self.keys_per_step, self.trained = keys_per_step, _trained(optimizer)
         self.runtime = cuda.runtime_for(losses.device)
         self.private = {t: cuda.empty_like(t._array) for t in model._tensors().values()}
@@ -75,7 +74,7 @@ class Replay:
         self.tables: dict[str, Array] = {}
         self.run_recorded: Callable[[], None] | None = None
 
-    def run(self, rows: Array, tick: Callable[[], object]) -> None:
+    def run(self, step: Step, rows: Array, tick: Callable[[], object]) -> None:
         """Take one step for each row of ``rows``, which is (steps, batch size)."""
         self._fill_tables(rows)
         for tensor, private in self.private.items():
@@ -85,7 +84,7 @@ class Replay:
                 tensor._array = private
             for _ in range(rows.shape[0]):
                 if self.run_recorded is None:
-                    self._record()
+                    self._record(step)
                 else:
                     self.run_recorded()
                     self._count_step()
@@ -114,7 +113,7 @@ class Replay:
         cuda.copy_into(self.tables["rows"], rows)
         cuda.copy_into(self.cursor, np.int64(0))
 
-    def _record(self) -> None:
+    def _record(self, step: Step) -> None:
         """Take a real step, with its numbers read from the tables, and keep its launches."""
         optimizer = self.optimizer
         rule = optimizer._rule(0.0, 1)
@@ -125,11 +124,11 @@ class Replay:
                 settings=[None if s is None else next(settings) for s in rule.settings]
             )
             with (
-                _replaced(optimizer, "_rate_at", lambda step: 0.0),
+                _replaced(optimizer, "_rate_at", lambda number: 0.0),
                 _replaced(optimizer, "_rule", lambda lr, update: fed),
                 _replaced(randomness.stream, "next_key", lambda: next(keys)),
             ):
-                loss = self.step(*take(self.data, now["rows"]))
+                loss = step(*take(self.data, now["rows"]))
             cuda.put_rows(self.losses, self.cursor, loss._array.reshape(1), add=False)
             self._keep_new_values()
             cuda.map_in_place(advance, [(self.cursor,)])

@@ -1,5 +1,7 @@
 """Replaying a recorded step never changes a result."""
 
+import gc
+
 import numpy as np
 import pytest
 
@@ -142,9 +144,24 @@ def test_copies_and_allocations_do_not_grow_with_the_steps(kernel_device):
     for repeats in (1, 1, 4):  # the first run uploads the kernels' constants
         model, optimizer, x, y = problem(kernel_device)
         x, y = (minnn.concatenate([part[:20]] * repeats) for part in (x, y))
+        gc.collect()  # or another test's garbage could refill the pool half way
         runtime_for(kernel_device).pool.give_back()
         with minnn.profile() as p:
             fit(model, optimizer, x, y)
         counts.append((len(p.copies), p.allocations))
     assert counts[2][0] == counts[1][0]
     assert counts[2][1] <= counts[1][1] + 4  # the order and the tables are of other sizes
+
+
+def test_the_record_gives_its_memory_back_without_the_cycle_collector(kernel_device):
+    model, optimizer, x, y = problem(kernel_device)
+    fit(model, optimizer, x, y)
+    gc.collect()
+    pool = runtime_for(kernel_device).pool
+    before = pool.bytes_in_use
+    gc.disable()
+    try:
+        fit(model, optimizer, x, y)
+        assert pool.bytes_in_use == before
+    finally:
+        gc.enable()

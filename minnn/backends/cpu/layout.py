@@ -52,12 +52,9 @@ def _positions(shape: Shape, strides: Shape) -> Array:
     return positions.transpose(outermost_first).copy().transpose(np.argsort(outermost_first))
 
 
-def batch_is_innermost(x: Array) -> bool:
-    return bool(x.ndim > 1 and x.strides[0] == x.itemsize and len(x) > 1)
-
-
 def reshape(x: Array, shape: Shape) -> Array:
-    if batch_is_innermost(x) and shape[:1] == x.shape[:1]:
+    batch_is_innermost = x.ndim > 1 and x.strides[0] == x.itemsize and len(x) > 1
+    if batch_is_innermost and shape[:1] == x.shape[:1]:
         rest = x.transpose(*range(1, x.ndim), 0).reshape(*shape[1:], shape[0])
         return rest.transpose(-1, *range(len(shape) - 1))
     return x.reshape(shape)

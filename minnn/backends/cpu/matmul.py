@@ -4,7 +4,6 @@ from __future__ import annotations
 
 import numpy as np
 
-from minnn.backends.cpu.layout import batch_is_innermost
 from minnn.backends.interface import Array
 
 
@@ -13,7 +12,7 @@ def matmul(a: Array, b: Array, bias: Array | None = None, like: Array | None = N
         a, b = a.copy("K"), b.copy("K")
     # With one term to each sum this is an outer product, at which NumPy's matmul is slow.
     multiply = np.multiply if a.shape[-1] == 1 else np.matmul
-    if like is not None and a.ndim == b.ndim == 2 and batch_is_innermost(like):
+    if like is not None and a.ndim == b.ndim == 2 and like.strides[0] < like.strides[1]:
         product = multiply(b.T, a.T).T  # the same numbers, laid out column by column
     else:
         product = multiply(a, b)
