@@ -140,7 +140,7 @@ class Sheet:
                 decimal=self.decimal,
                 header=None,
                 na_filter=False,
-                skipinitialspace=True,
+                skipinitialspace=any(" " in row for row in self.rows),  # it costs a third more
                 **options,
             )
 
