@@ -43,6 +43,9 @@ class Linear(Layer):
         operands = (x, self.weight) if self.bias is None else (x, self.weight, self.bias)
         return apply(linear, *promote(*operands))
 
+    def _settings(self) -> str:
+        return super()._settings() + (", bias=False" if self.bias is None else "")
+
 
 class Flatten(Layer):
     """Turns (N, ...) into (N, features), one row for each sample."""
