@@ -8,7 +8,7 @@ from __future__ import annotations
 
 import heapq
 import itertools
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
 from contextvars import ContextVar
 from typing import Any
@@ -51,23 +51,23 @@ class Node:
     __slots__ = ("grad", "gradients", "leaf", "name", "owner", "parents", "shape", "time", "value")
 
     def __init__(
-        self, name: str, value: Array, parents: list[Node], gradients: list[Gradient]
+        self, name: str, value: Array, parents: list[Node], gradients: Sequence[Gradient]
     ) -> None:
         self.name = name
         self.shape: Shape = value.shape
         self.parents = parents
-        self.gradients: list[Gradient] | None = gradients  # one per parent, until freed
+        self.gradients: Sequence[Gradient] | None = gradients  # one per parent, until freed
         self.time = next(_clock)
         self.leaf = False  # a trainable value, which outlives any one graph
         self.owner: Callable[[], Any] | None = None  # a weak reference to whoever wants `.grad`
-        self.value = _if_small(value) if value.size <= SMALL else None
+        self.value = value if value.size <= SMALL and not _is_part(value) else None
         self.grad: Array | None = None
 
 
-def _if_small(array: Array) -> Array | None:
-    """A small view of a large array does not count: keeping it would keep all of that memory."""
+def _is_part(array: Array) -> bool:
+    """Whether this is a view of a large array, so that keeping it would keep all that memory."""
     memory = array.base if array.device == "cpu" else array.buffer
-    return array if max(array.size, getattr(memory, "size", 0)) <= SMALL else None
+    return memory is not None and getattr(memory, "size", 0) > SMALL
 
 
 def backward(root: Node, grad: Array) -> list[tuple[Node, Array]]:
@@ -101,8 +101,8 @@ def backward(root: Node, grad: Array) -> list[tuple[Node, Array]]:
             wanted.append((node, grad))
         if not node.leaf:
             node.gradients = None  # these functions are what keeps the activations alive
-        if node.value is not None:
-            node.grad = _if_small(grad)
+        if node.value is not None and not _is_part(grad):
+            node.grad = grad
     return [*wanted, *totals.items()]  # what is left has nothing to pass on: the leaves
 
 

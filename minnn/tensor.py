@@ -13,21 +13,23 @@ from collections.abc import Iterator, Sequence
 from typing import Any, Self, TypeAlias
 
 import numpy as np
-from numpy.typing import ArrayLike, DTypeLike, NDArray
+from numpy.typing import ArrayLike, DTypeLike
 
-from minnn import autograd, dtypes, habits
+from minnn import autograd, dtypes, habits, writes
 from minnn.autograd import Node, is_recording
-from minnn.backends import backend_for
-from minnn.backends.interface import Array, Shape
-from minnn.errors import DeviceError, ShapeError
+from minnn.backends import backend_for, cpu
+from minnn.backends.cpu.tuning import tuned
+from minnn.backends.interface import Array, Backend
+from minnn.errors import ShapeError
 from minnn.observe import observers, watched
 from minnn.ops import Op, checks, elementwise, indexing, layout, matmul, reduce
 from minnn.ops.checks import Axes
+from minnn.values import Values
 
 Operand: TypeAlias = "Tensor | ArrayLike"
 
 
-class Tensor(habits.TensorHabits):
+class Tensor(Values):
     """An array of numbers on one device, which can remember how it was computed.
 
     ``data`` is any array-like, and is copied. Without ``dtype``, floats become float32, integers
@@ -35,13 +37,11 @@ class Tensor(habits.TensorHabits):
     ``"cuda"`` or ``"sim"``.
     """
 
-    __slots__ = ("__weakref__", "_array", "_grad", "_node", "_rearranged", "_source", "_spent")
+    __slots__ = ("__weakref__", "_grad", "_node", "_source", "_spent")
 
-    _array: Array
     _node: Node | None  # None unless a gradient is required
     _grad: Tensor | None
-    _source: weakref.ref[Tensor] | None  # the tensor of which PyTorch would make this one a view
-    _rearranged: bool  # whether it is that view by reshape, transpose or a loop over the rows
+    _source: writes.Source | None  # the tensor of which PyTorch would make this one a view
     _spent: bool  # on a gradient: whether an optimizer has already stepped with it
 
     def __init__(
@@ -54,53 +54,12 @@ class Tensor(habits.TensorHabits):
         backend = backend_for(device)
         if isinstance(data, Tensor) and data.device in (device, "cpu"):
             kept = dtypes.FLOAT32 if requires_grad and data.dtype.kind != "f" else data.dtype
-            self._hold(layout.move(data.astype(kept if dtype is None else dtype)._array, device))
+            self._array = layout.move(data.astype(kept if dtype is None else dtype)._array, device)
         else:
-            self._hold(backend.from_host(dtypes.to_array(data, dtype, requires_grad), device))
-        self.requires_grad = requires_grad
-
-    def _hold(self, array: Array) -> None:
-        self._array = array
+            self._array = backend.from_host(dtypes.to_array(data, dtype, requires_grad), device)
         self._node = self._grad = self._source = None
-        self._rearranged = self._spent = False
-
-    # What it is
-
-    @property
-    def shape(self) -> Shape:
-        """The length of each axis."""
-        return tuple(self._array.shape)
-
-    @property
-    def ndim(self) -> int:
-        """The number of axes."""
-        return len(self._array.shape)
-
-    @property
-    def size(self) -> int:
-        """The number of elements."""
-        return habits.Size(self._array.size)
-
-    @property
-    def nbytes(self) -> int:
-        """The bytes that the elements take."""
-        return self.size * self.dtype.itemsize
-
-    @property
-    def dtype(self) -> dtypes.DType:
-        """The type of the elements, as NumPy's dtype."""
-        dtype: dtypes.DType = self._array.dtype
-        return dtype
-
-    @property
-    def device(self) -> str:
-        """Where the elements are: ``"cpu"``, ``"cuda"`` or ``"sim"``."""
-        return str(self._array.device)
-
-    def __len__(self) -> int:
-        if not self._array.shape:
-            raise TypeError("a tensor with no axes has no length; item() gives its value")
-        return int(self._array.shape[0])
+        self._spent = False
+        self.requires_grad = requires_grad
 
     def __repr__(self) -> str:
         prefix = f"{type(self).__name__}("
@@ -115,7 +74,7 @@ class Tensor(habits.TensorHabits):
             parts.append("requires_grad=True" if self._node.leaf else f"op={self._node.name}")
         return prefix + ", ".join(parts) + ")"
 
-    # Moving and reading
+    # Moving
 
     def to_device(self, device: str = "cuda") -> Tensor:
         """Return a copy on ``device``. Gradients flow back through the move.
@@ -136,62 +95,14 @@ class Tensor(habits.TensorHabits):
     toDevice = to_device
     toHost = to_host
 
-    def _read(self) -> NDArray[Any]:
-        return backend_for(self.device).to_host(self._array)
-
-    def numpy(self) -> NDArray[Any]:
-        """Return a copy as a NumPy array. The tensor must be on the host."""
-        if self.device != "cpu":
-            raise DeviceError(
-                f"NumPy cannot read a tensor on '{self.device}': call to_host() first, "
-                "as in x.to_host().numpy()"
-            )
-        return np.array(self._array, order="C")
-
-    def __array__(self, dtype: DTypeLike | None = None, copy: bool | None = None) -> NDArray[Any]:
-        if copy is False:
-            raise ValueError("a tensor never shares its memory with NumPy: allow a copy")
-        return np.asarray(self.numpy(), dtype)
-
-    def item(self) -> Any:
-        """Return the only element as a Python number, from any device."""
-        if self.size != 1:
-            raise ShapeError(
-                f"item: needs exactly one element, got shape {self.shape}; "
-                "reduce with sum() or mean(), or read them all with to_host().numpy()"
-            )
-        return self._read().item()
-
-    def __bool__(self) -> bool:
-        if self.size != 1:
-            raise ShapeError(
-                f"a tensor of shape {self.shape} is neither true nor false: "
-                "use .max() for 'any' and .min() for 'all', or minnn.where to choose by element"
-            )
-        return bool(self.item())
-
-    def __float__(self) -> float:
-        return float(self.item())
-
-    def __int__(self) -> int:
-        return int(self.item())
-
-    def __index__(self) -> int:
-        if self.ndim or self.dtype.kind not in "iu":
-            raise TypeError(f"a {self.dtype} tensor of shape {self.shape} is not an integer")
-        return int(self.item())
-
-    def __format__(self, spec: str) -> str:
-        return format(self.item(), spec) if spec else repr(self)
-
     def __getstate__(self) -> tuple[Any, ...]:
         """A pickle or a deep copy holds the values and their gradient, but no graph."""
         return self._read(), self.device, self.requires_grad, self._grad, self._spent
 
     def __setstate__(self, state: tuple[Any, ...]) -> None:
         values, device, requires_grad, grad, spent = state
-        self._hold(backend_for(device).from_host(values, device))
-        self.requires_grad, self._grad, self._spent = requires_grad, grad, spent
+        Tensor.__init__(self, values, values.dtype, device, requires_grad)
+        self._grad, self._spent = grad, spent
 
     # Gradients
 
@@ -231,7 +142,7 @@ class Tensor(habits.TensorHabits):
         if grad is not None:
             if not isinstance(grad, Tensor):
                 raise TypeError(f"grad: expected a Tensor or None, got {type(grad).__name__}")
-            grad = wrap(self._conform("grad", grad)._array)
+            grad = wrap(writes.conform(self, "grad", grad)._array)
         self._grad = grad
 
     def retain_grad(self) -> None:
@@ -240,7 +151,6 @@ class Tensor(habits.TensorHabits):
             raise RuntimeError("retain_grad: this tensor does not require a gradient")
         self._node.owner = weakref.ref(self)
 
-    @np.errstate(all="ignore")
     def backward(self, gradient: Operand | None = None) -> None:
         """Add the gradient of this tensor to ``.grad`` of every leaf that it was computed from.
 
@@ -253,7 +163,7 @@ class Tensor(habits.TensorHabits):
                 "or was computed under no_grad(), or through detach(), argmax() or a comparison"
             )
         if gradient is not None:
-            seed = self._conform("backward", as_tensor(gradient, self.dtype))._array
+            seed = writes.conform(self, "backward", as_tensor(gradient, self.dtype))._array
         elif self._array.size == 1:
             seed = backend_for(self._array.device).full_like(self._array, 1)
         else:
@@ -261,77 +171,30 @@ class Tensor(habits.TensorHabits):
                 f"backward: needs a single number, got shape {self.shape}; "
                 "reduce it with sum() or mean(), or pass gradient="
             )
-        for node, grad in autograd.backward(self._node, seed):
+        for node, grad in tuned().run(autograd.backward, self._node, seed):
             if node.owner is not None and (owner := node.owner()) is not None:
                 owner._add_grad(grad)
 
     def _add_grad(self, grad: Array) -> None:
         if grad.device != self._array.device:  # its layer has moved since the forward pass
             grad = layout.move(grad, self.device)
-        if self._grad is None:
+        if (before := self._grad) is None:
             self._grad = wrap(grad)
         else:
-            spent = self._grad._spent
-            self._grad = wrap(backend_for(grad.device).map(np.add, self._grad._array, grad))
-            self._grad._spent = spent
+            backend = backend_for(grad.device)
+            self._grad = wrap(tuned().run(backend.map, np.add, before._array, grad))
+            self._grad._spent = before._spent
 
     def detach(self) -> Tensor:
         """Return the same values, cut off from the graph."""
-        return self._as_view(wrap(self._array))
+        return writes.as_view(self, wrap(self._array))
 
     # Writing
-
-    def _as_view(self, view: Tensor, rearranged: bool = False) -> Tensor:
-        """Note that PyTorch would write through ``view`` to this tensor, which minnn never does."""
-        view._source = self._source if self._source and self._source() is not None else None
-        view._source = view._source or weakref.ref(self)
-        view._rearranged = rearranged
-        return view
-
-    def _conform(self, name: str, value: Tensor) -> Tensor:
-        """Return ``value`` in this tensor's type, having checked its shape and device."""
-        checks.same_device(name, self.device, value.device)
-        if value.shape != self.shape:
-            raise ShapeError(f"{name}: shape {value.shape} does not fit a tensor of {self.shape}")
-        if value.dtype == self.dtype:
-            return value
-        dtypes.check_storable(name, value.dtype, self.dtype)
-        return value.astype(self.dtype)
-
-    def _assign(self, name: str, result: Tensor) -> Self:
-        """Every write ends here: the tensor keeps its identity and takes the result's array."""
-        if self._source is not None and self._source() is not None:
-            raise RuntimeError(f"{name}: {habits.WRITE_TO_VIEW}")
-        result = self._conform(name, result)
-        if self._node is None or not self._node.leaf:
-            retained = self._node is not None and self._node.owner is not None
-            if self._node is not None:
-                self._node.owner = None
-            self._node = result._node
-            if retained and self._node is not None:
-                self.retain_grad()
-        elif is_recording():
-            raise RuntimeError(
-                f"{name}: a trainable tensor can change in place only under `with minnn.no_grad():`"
-            )
-        elif self._node.parents:
-            self._become_leaf()
-        self._array, self._spent = result._array, False
-        return self
-
-    def _augment(self, name: str, result: Tensor) -> Self:
-        # Python runs `w[0] += 1` as `row = w[0]; row += 1; w[0] = row`, so this write is not lost.
-        # One to a detached, reshaped or transposed weight would be: nothing stores it back.
-        source = self._source() if self._source else None
-        updating = self._rearranged and not is_recording()
-        if source is None or not (source._is_leaf() and (updating or source._array is self._array)):
-            self._source = None
-        return self._assign(name, result)
 
     def fill(self, value: float) -> Self:
         """Set every element to ``value``, and return the tensor."""
         scalar = dtypes.exact("fill", value, self.dtype)
-        return self._assign("fill", apply(layout.fill, self, value=scalar))
+        return writes.assign(self, "fill", apply(layout.fill, self, value=scalar))
 
     def __setitem__(self, key: Any, value: Operand) -> None:
         if isinstance(value, dtypes.NUMBERS):
@@ -340,7 +203,7 @@ class Tensor(habits.TensorHabits):
             given = value if isinstance(value, Tensor) else dtypes.read_numbers(value)
             dtypes.check_storable("assign", given.dtype, self.dtype)
             stored = as_tensor(given, self.dtype).astype(self.dtype)
-        self._assign("assign", apply(indexing.assign, self, stored, key=self._key(key)))
+        writes.assign(self, "assign", apply(indexing.assign, self, stored, key=self._key(key)))
 
     # Rearranging
 
@@ -352,11 +215,11 @@ class Tensor(habits.TensorHabits):
         return tuple(part._array if isinstance(part, Tensor) else part for part in parts)
 
     def __getitem__(self, key: Any) -> Tensor:
-        return self._as_view(apply(indexing.index, self, key=self._key(key)))
+        return writes.as_view(self, apply(indexing.index, self, key=self._key(key)))
 
     def __iter__(self) -> Iterator[Tensor]:
         for position in range(len(self)):
-            row = self._as_view(self[position], rearranged=True)
+            row = writes.as_view(self, self[position], rearranged=True)
             before = row._array
             yield row
             if row._array is not before:
@@ -365,12 +228,12 @@ class Tensor(habits.TensorHabits):
     def reshape(self, *shape: int | Sequence[int]) -> Tensor:
         """Return the same elements, in row-major order, in a new shape. One length may be -1."""
         lengths = shape[0] if len(shape) == 1 else shape
-        return self._as_view(apply(layout.reshape, self, shape=lengths), rearranged=True)
+        return writes.as_view(self, apply(layout.reshape, self, shape=lengths), rearranged=True)
 
     @property
     def T(self) -> Tensor:
         """The tensor with its axes reversed."""
-        return self._as_view(apply(layout.transpose, self, axes=None), rearranged=True)
+        return writes.as_view(self, apply(layout.transpose, self, axes=None), rearranged=True)
 
     def clone(self) -> Tensor:
         """Return a copy that may be written to. Gradients flow back through it."""
@@ -446,22 +309,22 @@ class Tensor(habits.TensorHabits):
         return apply(matmul.matmul, *promote(other, self))
 
     def __iadd__(self, other: Operand) -> Self:
-        return self._augment("+=", self + other)
+        return writes.augment(self, "+=", self + other)
 
     def __isub__(self, other: Operand) -> Self:
-        return self._augment("-=", self - other)
+        return writes.augment(self, "-=", self - other)
 
     def __imul__(self, other: Operand) -> Self:
-        return self._augment("*=", self * other)
+        return writes.augment(self, "*=", self * other)
 
     def __itruediv__(self, other: Operand) -> Self:
-        return self._augment("/=", self / other)
+        return writes.augment(self, "/=", self / other)
 
     def __ipow__(self, other: Operand) -> Self:
-        return self._augment("**=", self**other)
+        return writes.augment(self, "**=", self**other)
 
     def __imatmul__(self, other: Operand) -> Self:
-        return self._augment("@=", self @ other)
+        return writes.augment(self, "@=", self @ other)
 
     def __neg__(self) -> Tensor:
         return apply_elementwise(elementwise.negative, self)
@@ -505,8 +368,10 @@ class Tensor(habits.TensorHabits):
 
 def wrap(array: Array) -> Tensor:
     """Make a tensor of a backend's array, without a copy. Nobody may write that array again."""
-    tensor = Tensor.__new__(Tensor)
-    tensor._hold(array)
+    tensor = object.__new__(Tensor)
+    tensor._array = array
+    tensor._node = tensor._grad = tensor._source = None
+    tensor._spent = False
     return tensor
 
 
@@ -519,29 +384,36 @@ def _as_mask(value: Operand) -> Any:
     return np.bool_(value) if isinstance(value, bool | np.bool_) else as_tensor(value)
 
 
-@np.errstate(all="ignore")  # an overflow gives inf and 0/0 gives NaN, quietly, as on a GPU
 def apply(op: Op, *operands: Any, **options: Any) -> Tensor:
     """Run ``op`` on the arrays of the tensors among ``operands``, and record it in the graph."""
-    name, device, arrays = op.__name__, "", []
+    arrays: list[Array] = []
+    backend: Backend | None = cpu
+    parents, positions = [], []
     for operand in operands:
         if isinstance(operand, Tensor):
-            operand = operand._array
-            if device and operand.device != device:
-                checks.same_device(name, device, operand.device)
-            device = operand.device
-        arrays.append(operand)
-    run = watched("forward", name, op) if observers else op
-    value, gradients = run(backend_for(device), *arrays, **options)
-    result = wrap(value)
-    if is_recording():
-        parents, needed = [], []
-        for operand, gradient in zip(operands, gradients):  # noqa: B905 (trailing Nones are left out)
-            if isinstance(operand, Tensor) and operand._node is not None and gradient is not None:
+            if operand._node is not None:
                 parents.append(operand._node)
-                needed.append(gradient)
-        if parents:
-            result._node = Node(name, value, parents, needed)
+                positions.append(len(arrays))
+            operand = operand._array
+            if type(operand) is not np.ndarray:
+                backend = None
+        arrays.append(operand)
+    backend = backend or _common_backend(op.__name__, operands)
+    run = watched("forward", op.__name__, op) if observers else op
+    value, gradients = tuned().run(run, backend, *arrays, **options)
+    result = wrap(value)
+    if parents and gradients and is_recording():
+        if len(parents) < len(gradients):  # a function that is dropped frees what it mentions
+            gradients = [gradients[position] for position in positions]
+        result._node = Node(op.__name__, value, parents, gradients)
     return result
+
+
+def _common_backend(name: str, operands: Sequence[Any]) -> Backend:
+    first, *others = [operand.device for operand in operands if isinstance(operand, Tensor)]
+    for device in others:
+        checks.same_device(name, first, device)
+    return backend_for(first)
 
 
 def promote(*operands: Any, floats: bool = False, beside_tensor: bool = False) -> Sequence[Any]:
@@ -585,19 +457,10 @@ def apply_elementwise(
     if len(promoted) > 1:
         checks.broadcast(op.__name__, *[operand.shape for operand in promoted])
     result = apply(op, *promoted, **options)
-    return result if out is None else deliver(op.__name__, result, out)
+    return result if out is None else writes.deliver(op.__name__, result, out)
 
 
 def apply_power(base: Operand, exponent: Operand, out: Tensor | None = None) -> Tensor:
     """Integers stay integers only under an exponent that is a plain number, 0 or more."""
     whole = isinstance(exponent, int | np.integer) and operator.index(exponent) >= 0
     return apply_elementwise(elementwise.power, base, exponent, floats=not whole, out=out)
-
-
-def deliver(name: str, result: Tensor, out: Tensor | None) -> Tensor:
-    """Return ``result``, or ``out`` holding it."""
-    if out is None:
-        return result
-    if not isinstance(out, Tensor):
-        raise TypeError(f"{name}: out= takes a Tensor, got {type(out).__name__}")
-    return out._assign(f"{name}(out=)", result)

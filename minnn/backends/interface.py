@@ -108,7 +108,10 @@ class Backend(Protocol):
     def map_in_place(
         self, formula: Formula, groups: Sequence[Sequence[Array]], *scalars: Any
     ) -> None:
-        """``formula(*group, *scalars)`` for each group of like arrays; it writes private ones."""
+        """``formula(*group, *scalars)`` for each group of like arrays; it writes private ones.
+
+        A Python number among the scalars takes the arrays' type.
+        """
 
     def astype(self, x: Array, dtype: np.dtype[Any]) -> Array:
         """``x`` in another type."""

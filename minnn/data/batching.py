@@ -84,7 +84,10 @@ def shuffled(rows: int, device: str) -> Array:
 
 def take(tensors: Sequence[Tensor], rows: Array | slice) -> tuple[Tensor, ...]:
     """The same rows of each tensor. Row numbers come from us, so they need no check."""
-    if isinstance(rows, slice) or any(tensor._node for tensor in tensors):
-        return tuple([tensor[rows].clone() for tensor in tensors])
-    take_rows = backend_for(rows.device).take_rows
-    return tuple([wrap(take_rows(tensor._array, rows)) for tensor in tensors])
+    taken = []
+    for tensor in tensors:
+        if tensor._node is None and not isinstance(rows, slice):
+            taken.append(wrap(backend_for(rows.device).take_rows(tensor._array, rows)))
+        else:
+            taken.append(tensor[rows].clone())
+    return tuple(taken)

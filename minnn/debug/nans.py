@@ -36,7 +36,7 @@ class detect_nan(Observer):
             value, gradients = work(backend, *arrays, **options)
             _check(f"{name} (forward)", [value], arrays, _CAUSES.get(name))
             line = users_line()
-            return value, [each and _checked_gradient(name, each, line) for each in gradients]
+            return value, [_checked_gradient(name, each, line) for each in gradients]
 
         def update(rule: Any, parameters: Any) -> Any:
             arrays = work(rule, parameters)

@@ -12,7 +12,8 @@ from minnn.habits import advised
 from minnn.ops import checks, layout, reduce
 from minnn.ops import matmul as products
 from minnn.ops.checks import Axes
-from minnn.tensor import Operand, Tensor, apply, as_tensor, deliver, promote
+from minnn.tensor import Operand, Tensor, apply, as_tensor, promote
+from minnn.writes import as_view, deliver
 
 
 def matmul(a: Operand, b: Operand, *, out: Tensor | None = None) -> Tensor:
@@ -29,7 +30,7 @@ def transpose(
 ) -> Tensor:
     """Reorder the axes: axis i of the result is axis ``axes[i]`` of x. By default, reverse them."""
     x = as_tensor(x)
-    result = x._as_view(apply(layout.transpose, x, axes=axes), rearranged=True)
+    result = as_view(x, apply(layout.transpose, x, axes=axes), rearranged=True)
     return deliver("transpose", result, out)
 
 

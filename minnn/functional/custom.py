@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import copy
 from collections.abc import Callable
+from contextvars import copy_context
 from typing import Any
 
 from minnn import dtypes
@@ -80,11 +81,12 @@ class Function:
             raise TypeError(f"{name}: at least one input must be a Tensor")
         context = copy.copy(self)
         own = [wrap(each._array) if isinstance(each, Tensor) else each for each in inputs]
+        with no_grad():  # ops run under settings of their own; the user's code keeps the user's
+            as_user = copy_context().run
 
         @once
         def gradients(grad: Array) -> tuple[Any, ...]:
-            with no_grad():
-                returned = cls.backward(context, wrap(grad))
+            returned = as_user(cls.backward, context, wrap(grad))
             shares = tuple(returned) if isinstance(returned, tuple | list) else (returned,)
             if len(shares) != len(own):
                 raise TypeError(
@@ -97,8 +99,7 @@ class Function:
             return lambda grad: _checked(name, backend, gradients(grad)[position], x)
 
         def op(backend: Backend, *arrays: Array) -> Result:
-            with no_grad():
-                result = cls.forward(context, *own)
+            result = as_user(cls.forward, context, *own)
             if not isinstance(result, Tensor):
                 raise TypeError(
                     f"{name}.forward must return one Tensor, not {type(result).__name__}"

@@ -7,16 +7,8 @@ from __future__ import annotations
 
 from minnn.errors import ShapeError
 from minnn.ops import elementwise as ops
-from minnn.tensor import (
-    Operand,
-    Tensor,
-    apply,
-    apply_elementwise,
-    apply_power,
-    as_tensor,
-    deliver,
-    promote,
-)
+from minnn.tensor import Operand, Tensor, apply, apply_elementwise, apply_power, as_tensor, promote
+from minnn.writes import deliver
 
 
 def add(a: Operand, b: Operand, *, out: Tensor | None = None) -> Tensor:

@@ -2,8 +2,9 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Iterator, Sequence
-from contextlib import contextmanager
+from collections.abc import Callable, Sequence
+from functools import partial
+from types import SimpleNamespace
 from typing import Any
 
 import numpy as np
@@ -12,9 +13,10 @@ from numpy.typing import DTypeLike
 from minnn import dtypes
 from minnn.autograd import no_grad
 from minnn.backends import backend_for
-from minnn.backends.interface import Array
+from minnn.backends.interface import Array, Backend
 from minnn.errors import DeviceError, ShapeError
-from minnn.ops import checks, matmul
+from minnn.observe import Event, Observer, Work
+from minnn.ops import checks
 from minnn.tensor import Tensor, wrap
 
 Size = int | Sequence[int]
@@ -74,30 +76,43 @@ def _argument(value: Any, kind: dtypes.DType) -> Any:
     raise TypeError(f"launch: inputs are device Tensors and numbers, not {type(value).__name__}")
 
 
-@contextmanager
-def use_matmul(product: Callable[[Tensor, Tensor], Tensor]) -> Iterator[None]:
-    """Inside this block, ``product(a, b)`` computes every product of two matrices.
+class use_matmul(Observer):
+    """``with minnn.use_matmul(product):`` has ``product(a, b)`` multiply every two matrices.
 
-    That covers ``@`` and ``Linear``, forward and backward, so your kernel does real training.
-    Stacks of matrices and convolutions keep minnn's kernels.
+    That covers each ``@`` and ``Linear`` that runs in the block, and their gradients, so your
+    kernel does real training. Stacks of matrices and convolutions keep minnn's kernels.
     """
 
-    def on_arrays(a: Array, b: Array) -> Array:
-        inner = matmul.replacement.set(None)  # `product` may use @ itself
+    needs_every_op = True
+
+    def __init__(self, product: Callable[[Tensor, Tensor], Tensor]) -> None:
+        self._product, self._inside = product, False
+
+    def wrap(self, event: Event, name: str, work: Work) -> Work:
+        if event != "forward" or name not in ("matmul", "linear") or self._inside:
+            return work
+
+        def with_own_backend(backend: Backend, *arrays: Array) -> Any:
+            own = SimpleNamespace(**vars(backend) | {"matmul": partial(self._matmul, backend)})
+            return work(own, *arrays)
+
+        return with_own_backend
+
+    def _matmul(
+        self, backend: Backend, a: Array, b: Array, bias: Array = None, like: Array = None
+    ) -> Array:
+        if a.ndim != 2 or b.ndim != 2 or not a.size or not b.size:
+            return backend.matmul(a, b, bias, like)
+        self._inside = True  # `product` may use @ itself
         try:
             with no_grad():
-                result = product(wrap(a), wrap(b))
+                result = self._product(wrap(a), wrap(b))
         finally:
-            matmul.replacement.reset(inner)
+            self._inside = False
         expected = (a.shape[0], b.shape[1])
         if not isinstance(result, Tensor) or result.shape != expected:
             got = result.shape if isinstance(result, Tensor) else type(result).__name__
             raise ShapeError(f"use_matmul: expected a Tensor of shape {expected}, got {got}")
         checks.same_device("use_matmul", a.device, result.device)
-        return result.astype(a.dtype)._array
-
-    token = matmul.replacement.set(on_arrays)
-    try:
-        yield
-    finally:
-        matmul.replacement.reset(token)
+        product = result.astype(a.dtype)._array
+        return product if bias is None else backend.map(np.add, product, bias)

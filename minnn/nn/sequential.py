@@ -35,10 +35,11 @@ class Sequential(Layer):
 
     def _running_order(self) -> list[Layer]:
         """ReLU and max pooling commute, and pooling first leaves ReLU a quarter of the pixels."""
+        if MaxPool2d not in map(type, self.layers) or any(o.needs_every_op for o in observers):
+            return self.layers
         order = list(self.layers)
         for position, (first, second) in enumerate(itertools.pairwise(self.layers)):
-            commute = type(first) is ReLU and type(second) is MaxPool2d
-            if commute and not any(observer.needs_every_op for observer in observers):
+            if type(first) is ReLU and type(second) is MaxPool2d:
                 order[position : position + 2] = second, first
         return order
 

@@ -1,9 +1,10 @@
 """The mathematics: each op's checks, its forward and its backward, written once for all devices.
 
 An op is a function ``op(backend, *arrays, **options)``. It returns its result and, for each input,
-a function from the result's gradient to that input's gradient (None where there is none). Those
-functions are closures, so what they mention is what the graph keeps, and one that no input needs
-is never called. A gradient may be left in the broadcast shape: autograd sums it back down.
+a function from the result's gradient to that input's gradient (or no functions, if the result has
+no gradient). Those functions are closures, so what they mention is what the graph keeps, and one
+that no input needs is never called. A gradient may be left in the broadcast shape: autograd sums
+it back down.
 """
 
 from __future__ import annotations
@@ -13,7 +14,7 @@ from typing import TypeAlias, TypeVar
 
 from minnn.backends.interface import Array, Gradient
 
-Result: TypeAlias = tuple[Array, Sequence[Gradient | None]]
+Result: TypeAlias = tuple[Array, Sequence[Gradient]]
 Op: TypeAlias = Callable[..., Result]
 
 T = TypeVar("T")

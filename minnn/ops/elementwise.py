@@ -141,7 +141,7 @@ def where(backend: Backend, condition: Array, a: Array, b: Array) -> Result:
     """y = a where the condition holds, and b elsewhere"""
     checks.broadcast("where", condition.shape, a.shape, b.shape)
     return backend.map(lambda c, a, b: np.where(c, a, b), condition, a, b), (
-        None,
+        unchanged,  # never called: a boolean needs no gradient
         lambda grad: backend.map(lambda g, c: masked(g, c), grad, condition),
         lambda grad: backend.map(lambda g, c: masked(g, ~c), grad, condition),
     )

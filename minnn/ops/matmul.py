@@ -3,17 +3,12 @@
 from __future__ import annotations
 
 import math
-from collections.abc import Callable
-from contextvars import ContextVar
 
 import numpy as np
 
 from minnn.backends.interface import Array, Backend
 from minnn.errors import ShapeError
 from minnn.ops import Result, checks, unchanged
-
-#: A user's own product of two matrices, while ``minnn.use_matmul`` is in force.
-replacement: ContextVar[Callable[[Array, Array], Array] | None] = ContextVar("matmul", default=None)
 
 
 def matmul(backend: Backend, a: Array, b: Array) -> Result:
@@ -30,14 +25,14 @@ def matmul(backend: Backend, a: Array, b: Array) -> Result:
             "element by element"
         )
     stack = checks.broadcast("matmul", left.shape[:-2], right.shape[:-2])
-    y = _product(backend, left, right)
+    y = backend.matmul(left, right)
     shape = y.shape
 
     def for_a(grad: Array) -> Array:
-        return _product(backend, grad.reshape(shape), right.swapaxes(-1, -2), like=left)
+        return backend.matmul(grad.reshape(shape), right.swapaxes(-1, -2), like=left)
 
     def for_b(grad: Array) -> Array:
-        result = _product(backend, left.swapaxes(-1, -2), grad.reshape(shape), like=right)
+        result = backend.matmul(left.swapaxes(-1, -2), grad.reshape(shape), like=right)
         return result[..., 0] if b.ndim == 1 else result
 
     columns = b.shape[-1:] if b.ndim > 1 else ()
@@ -46,6 +41,19 @@ def matmul(backend: Backend, a: Array, b: Array) -> Result:
 
 def linear(backend: Backend, x: Array, weight: Array, bias: Array | None = None) -> Result:
     """y = x @ weight.T + bias"""
+    if x.ndim != 2 or x.shape[1] != weight.shape[1]:
+        return _linear_of_any_shape(backend, x, weight, bias)
+    # A Linear's weight lies column by column. With its output laid out alike, the batch is
+    # innermost, which makes both this product and a softmax over few classes faster on the CPU.
+    return backend.matmul(x, weight.T, bias, weight), (
+        lambda grad: backend.matmul(grad, weight, like=x),
+        lambda grad: backend.matmul(grad.T, x, like=weight),
+        lambda grad: backend.reduce(np.add, grad, (0,))[0],
+    )
+
+
+def _linear_of_any_shape(backend: Backend, x: Array, weight: Array, bias: Array | None) -> Result:
+    """All the axes but the last count as rows."""
     outputs, inputs = weight.shape
     if x.shape[-1:] != (inputs,):
         flat = x.ndim > 2 and math.prod(x.shape[1:]) == inputs
@@ -53,29 +61,10 @@ def linear(backend: Backend, x: Array, weight: Array, bias: Array | None = None)
         if x.ndim > 2 and not flat:
             fix += f", or use nn.Flatten() and in_features={math.prod(x.shape[1:])}"
         raise ShapeError(f"Linear({inputs}, {outputs}): got an input of shape {x.shape}; {fix}")
-    if x.ndim != 2:
-        rows = math.prod(x.shape[:-1])
-        y, (for_x, for_weight, _) = linear(backend, x.reshape((rows, inputs)), weight, bias)
-        assert for_x is not None
-        assert for_weight is not None
-        return y.reshape((*x.shape[:-1], outputs)), (
-            lambda grad: for_x(grad.reshape((rows, outputs))).reshape(x.shape),
-            lambda grad: for_weight(grad.reshape((rows, outputs))),
-            unchanged,
-        )
-    # A Linear's weight lies column by column. With its output laid out alike, the batch is
-    # innermost, which makes both this product and a softmax over few classes faster on the CPU.
-    return _product(backend, x, weight.T, bias, like=weight), (
-        lambda grad: _product(backend, grad, weight, like=x),
-        lambda grad: _product(backend, grad.T, x, like=weight),
-        lambda grad: backend.reduce(np.add, grad, (0,)).reshape(outputs),
+    rows = math.prod(x.shape[:-1])
+    y, (for_x, for_weight, _) = linear(backend, x.reshape((rows, inputs)), weight, bias)
+    return y.reshape((*x.shape[:-1], outputs)), (
+        lambda grad: for_x(grad.reshape((rows, outputs))).reshape(x.shape),
+        lambda grad: for_weight(grad.reshape((rows, outputs))),
+        unchanged,
     )
-
-
-def _product(
-    backend: Backend, a: Array, b: Array, bias: Array | None = None, like: Array | None = None
-) -> Array:
-    own = replacement.get()
-    if own is None or a.ndim != 2 or b.ndim != 2 or not a.size or not b.size:
-        return backend.matmul(a, b, bias, like)
-    return own(a, b) if bias is None else backend.map(np.add, own(a, b), bias)

@@ -29,7 +29,6 @@ def mean(backend: Backend, x: Array, *, axis: Axes, keepdims: bool) -> Result:
     axes = checks.axes("mean", axis, x.shape)
     terms = x.dtype.type(math.prod(x.shape[axis] for axis in axes))
     total, (spread,) = sum(backend, x, axis=axes, keepdims=keepdims)
-    assert spread is not None
     return backend.map(np.divide, total, terms), [
         lambda grad: spread(backend.map(np.divide, grad, terms))
     ]

@@ -9,6 +9,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from minnn.backends import backend_for
+from minnn.backends.cpu.tuning import tuned
 from minnn.backends.interface import Array, Formula
 from minnn.nn.layer import like
 from minnn.observe import watched
@@ -84,17 +85,16 @@ class Optimizer:
         for parameter in self.params:
             parameter._grad = None
 
-    @np.errstate(all="ignore")
     def step(self) -> None:
         """Update every parameter that has a gradient."""
-        lr = self.rate
+        lr = self._rate_at(self.steps)
         for (update, _, _), parameters in self._alike().items():
             rule = self._rule(lr, update + 1)
-            arrays = watched("update", type(self).__name__, self._update)(rule, parameters)
-            for parameter, array in zip(parameters, arrays, strict=True):
-                assert parameter._grad is not None
-                parameter._array, parameter._grad._spent = array, True
-                self._updates[parameter] += 1
+            work = watched("update", type(self).__name__, self._update)
+            arrays = tuned().run(work, rule, parameters)
+            for parameter, array in zip(parameters, arrays):  # noqa: B905 (one each)
+                parameter._array, parameter._grad._spent = array, True  # type: ignore[union-attr]
+                self._updates[parameter] = update + 1
         self.steps += 1
         if self.steps % 100 == 0:
             self._forget_faded_state()
@@ -120,9 +120,7 @@ class Optimizer:
         return groups
 
     def _update(self, rule: Rule, parameters: list[Tensor]) -> list[Array]:
-        first = parameters[0]._array
-        backend, real = backend_for(first.device), first.dtype.type
-        groups = []
+        backend, groups, new = backend_for(parameters[0]._array.device), [], []
         for parameter in parameters:
             weight, grad = parameter._array, parameter._grad._array  # type: ignore[union-attr]
             state = self._state.get(parameter, ())
@@ -130,12 +128,10 @@ class Optimizer:
                 state = self._state[parameter] = [backend.full_like(weight, 0) for _ in rule.state]
             elif state and state[0].device != weight.device:  # the layer has moved
                 state = self._state[parameter] = [move(each, weight.device) for each in state]
-            groups.append((backend.empty_like(weight), weight, grad, *state))
-        settings = [
-            real(each) if isinstance(each, (float, int)) else each for each in rule.settings
-        ]
-        backend.map_in_place(rule.formula, groups, *settings)
-        return [group[0] for group in groups]
+            new.append(backend.empty_like(weight))
+            groups.append((new[-1], weight, grad, *state))
+        backend.map_in_place(rule.formula, groups, *rule.settings)
+        return new
 
     def _forget_faded_state(self) -> None:
         """A dead unit's momentum fades into denormal numbers, which many CPUs compute slowly."""

@@ -24,7 +24,6 @@ from minnn.backends.interface import Array
 from minnn.data.batching import take
 from minnn.dtypes import INT64
 from minnn.observe import observers
-from minnn.ops import matmul
 from minnn.optim import Optimizer
 from minnn.tensor import Tensor
 
@@ -44,10 +43,8 @@ def obstacle(model: nn.Layer, loss: Any, optimizer: Any, data: Sequence[Tensor])
         return f"the loss {getattr(loss, '__name__', type(loss).__name__)} is not minnn's"
     if not _is_ours(type(optimizer), optimizer.step, optimizer.zero_grad):
         return f"the optimizer {type(optimizer).__name__} has code that is not minnn's"
-    if matmul.replacement.get() is not None:
-        return "use_matmul is in force"
     if any(observer.needs_every_op for observer in observers):
-        return "a debugging tool has to see every op"
+        return "a tool such as detect_nan or use_matmul has to see every op"
     if {t for t in (*data, *model._tensors().values()) if t.requires_grad} - set(optimizer.params):
         return "a tensor that the optimizer does not hold is collecting gradients"
     if len({(optimizer._updates[p], p.dtype) for p in _trained(optimizer)}) > 1:

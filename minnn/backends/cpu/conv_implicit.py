@@ -17,11 +17,9 @@ import math
 
 import numpy as np
 
-from minnn.backends.cpu.tuning import unbuffered
 from minnn.backends.interface import Array, Shape, Window
 
 
-@unbuffered
 def forward(x: Array, weight: Array, bias: Array | None, window: Window) -> Array:
     """A few output rows at a time: a block of the band times the strips under those rows."""
     down, across = window.places(x.shape)
@@ -37,7 +35,6 @@ def forward(x: Array, weight: Array, bias: Array | None, window: Window) -> Arra
     return _as_images(out, len(x))
 
 
-@unbuffered
 def weight_gradient(grad: Array, x: Array, window: Window) -> Array:
     """The band's gradient, block by block. Each weight then adds up its places in the band."""
     filters, strips, grads = grad.shape[1], _strips(x, window), _as_rows(grad)
@@ -52,7 +49,6 @@ def weight_gradient(grad: Array, x: Array, window: Window) -> Array:
     return total.reshape(*window.kernel, x.shape[1], filters).transpose(3, 2, 0, 1)
 
 
-@unbuffered
 def input_gradient(grad: Array, weight: Array, shape: Shape, window: Window) -> Array:
     """The band, transposed, leads from output rows to strips; and the strips lead to pixels."""
     (batch, channels, height, width), (down, across) = shape, grad.shape[2:]

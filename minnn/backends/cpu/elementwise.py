@@ -18,8 +18,9 @@ def map(formula: Formula, *operands: Array) -> Array:
 
 
 def map_in_place(formula: Formula, groups: Sequence[Sequence[Array]], *scalars: Any) -> None:
-    # NumPy would turn each scalar into an array again at every use.
-    scalars = tuple([None if scalar is None else np.asarray(scalar) for scalar in scalars])
+    # NumPy would turn each number into an array again at every use.
+    dtype = groups[0][0].dtype
+    scalars = tuple([None if each is None else np.array(each, dtype) for each in scalars])
     for group in groups:
         first = group[0]
         if first.size <= 16 * BLOCK:  # it all fits in the cache anyway

@@ -11,11 +11,9 @@ def matmul(a: Array, b: Array, bias: Array | None = None, like: Array | None = N
     if 0 in a.strides or 0 in b.strides:  # BLAS cannot read a broadcast
         a, b = a.copy("K"), b.copy("K")
     # With one term to each sum this is an outer product, at which NumPy's matmul is slow.
-    multiply = np.multiply if a.shape[-1] == 1 else np.matmul
-    if like is not None and a.ndim == b.ndim == 2 and like.strides[0] < like.strides[1]:
-        product = multiply(b.T, a.T).T  # the same numbers, laid out column by column
-    else:
-        product = multiply(a, b)
+    multiply = np.matmul if a.shape[-1] != 1 else np.dot if a.ndim == b.ndim == 2 else np.multiply
+    by_columns = like is not None and like.flags.fnc  # the same numbers, in another order
+    product = multiply(b.mT, a.mT).mT if by_columns else multiply(a, b)
     if bias is not None:
         product += bias
     return product

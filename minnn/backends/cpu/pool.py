@@ -5,12 +5,10 @@ from __future__ import annotations
 import numpy as np
 
 from minnn.backends.cpu.layout import full_like
-from minnn.backends.cpu.tuning import unbuffered
 from minnn.backends.interface import Array, Gradient, Pair, Window
 from minnn.backends.select import masked
 
 
-@unbuffered
 def max_pool(x: Array, window: Window, padding: Pair) -> tuple[Array, Gradient]:
     (batch, channels, height, width), (py, px) = x.shape, padding
     shape = (batch, channels, height + 2 * py, width + 2 * px)
@@ -30,7 +28,6 @@ def max_pool(x: Array, window: Window, padding: Pair) -> tuple[Array, Gradient]:
     return best, lambda grad: _gradient(grad, best, overtakes, taps, window, shape, padding)[inside]
 
 
-@unbuffered
 def _gradient(
     grad: Array, best: Array, overtakes: list[Array], taps: list[Array],
     window: Window, shape: tuple[int, ...], padding: Pair,

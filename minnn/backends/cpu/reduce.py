@@ -2,6 +2,9 @@
 
 from __future__ import annotations
 
+from functools import lru_cache
+from typing import Any
+
 import numpy as np
 
 from minnn.backends.interface import Array, Shape
@@ -11,34 +14,41 @@ LONG = 64
 
 
 def reduce(combine: np.ufunc, x: Array, axes: Shape) -> Array:
-    # Outermost axis first: NumPy then combines whole rows at a time, and the rest is small.
-    for axis in axes if len(axes) < 2 else sorted(axes, key=lambda axis: -x.strides[axis]):
-        if combine is not np.add or (x.size <= LONG * LONG and x.shape[axis] <= LONG):
-            x = combine.reduce(x, axis, keepdims=True)
-        elif x.strides[axis] == x.itemsize:
-            x = _sum_of_runs(x.swapaxes(-1, axis)).swapaxes(-1, axis)
-        else:
-            x = _sum_in_blocks(x.swapaxes(0, axis)).swapaxes(0, axis)
+    if combine is np.add and len(axes) == 1:
+        return _sum(x, axes[0])
+    if combine is not np.add or x.size <= 16 * LONG:
+        return np.asarray(combine.reduce(x, axes, keepdims=True))
+    if len(axes) == x.ndim:
+        return _sum(x.ravel("K"), 0).reshape((1,) * x.ndim)
+    # Outermost axis first: whole rows are then added at a time, and the rest is small.
+    for axis in sorted(axes, key=lambda axis: -x.strides[axis]):
+        x = _sum(x, axis)
     return x
 
 
-def _sum_of_runs(x: Array) -> Array:
-    """Add up contiguous runs. NumPy does that pairwise, which is accurate at any length; BLAS,
-    as a product with ones, is several times faster on many runs and as good on short ones."""
-    length = x.shape[-1]
-    if x.dtype.kind != "f" or not 1 < length <= 16 * LONG or x.size < 8 * LONG * LONG:
-        return x.sum(-1, keepdims=True)
-    return (x.reshape(-1, length) @ np.ones(length, x.dtype)).reshape(*x.shape[:-1], 1)
+def _sum(x: Array, axis: int) -> Array:
+    length = x.shape[axis]
+    # Neighbours in memory are added in many lanes at once, each with its own total.
+    longest = 16 * LONG if x.strides[axis] == x.itemsize else LONG
+    if length > longest:
+        return _sum_in_blocks(x.swapaxes(0, axis), longest).swapaxes(0, axis)
+    if x.ndim == 2 and x.dtype.kind == "f" and x.flags.forc:
+        ones = _ones(length, x.dtype)  # as a product, BLAS does it several times as fast
+        return x.dot(ones)[:, None] if axis else ones.dot(x)[None]
+    return np.add.reduce(x, axis, keepdims=True)
 
 
-def _sum_in_blocks(x: Array) -> Array:
+@lru_cache(maxsize=64)
+def _ones(length: int, dtype: np.dtype[Any]) -> Array:
+    return np.ones(length, dtype)
+
+
+def _sum_in_blocks(x: Array, block: int) -> Array:
     """Add up the rows: each block of them in their own type, and the blocks' sums in a wide one."""
-    if len(x) <= LONG:
-        return x.sum(0, keepdims=True)
-    whole = len(x) // LONG * LONG
-    sums = x[:whole].reshape(whole // LONG, LONG, *x.shape[1:]).sum(1)
+    whole = len(x) // block * block
+    sums = _sum(x[:whole].reshape(whole // block, block, *x.shape[1:]), 1)
     wide = np.float64 if x.dtype.kind == "f" else None
-    return (sums.sum(0, wide, keepdims=True) + x[whole:].sum(0)).astype(x.dtype)
+    return (sums.sum(0, wide) + x[whole:].sum(0)).astype(x.dtype)
 
 
 def find(combine: np.ufunc, x: Array) -> Array:

@@ -25,15 +25,16 @@ def softmax(x: Array, axis: int, beta: float, log: bool) -> Array:
 
 def cross_entropy(logits: Array, labels: Array, error: Exception) -> tuple[Array, Array]:
     batch = len(logits)
-    shifted = logits - reduce(np.maximum, logits, (1,))
-    order: Any = "C" if shifted.flags.c_contiguous else "F"
+    shifted = logits - np.maximum.reduce(logits, 1, keepdims=True)
+    order: Any = "F" if shifted.flags.fnc else "C"
     try:  # where in memory each row's correct class is
         correct = np.ravel_multi_index((np.arange(batch), labels), logits.shape, order=order)
     except ValueError:
         raise error from None
-    grad = np.exp(shifted)
+    picked = shifted.ravel(order).take(correct)
+    grad = np.exp(shifted, out=shifted)
     totals = reduce(np.add, grad, (1,))
-    loss = np.add.reduce(np.log(totals.ravel()) - shifted.ravel(order)[correct]) / batch
+    loss = np.add.reduce(np.log(totals.ravel()) - picked) / batch
     grad /= totals * batch  # the softmax, less 1 at each label, over the number of rows
     grad.ravel(order)[correct] -= 1 / batch
     return np.asarray(loss), grad

@@ -1,32 +1,23 @@
-"""Two settings, of NumPy and of the memory allocator, that slow a step down if left alone."""
+"""The settings of NumPy, and of the memory allocator, under which ops run."""
 
 from __future__ import annotations
 
-import functools
-from collections.abc import Callable
-from typing import ParamSpec, TypeVar
+from contextvars import Context
 
 import numpy as np
 
-P = ParamSpec("P")
-T = TypeVar("T")
+# NumPy keeps its settings in context variables, so these never reach the user's own code.
+_settings = Context()
+# An overflow gives inf and 0/0 gives NaN, quietly, as on a GPU.
+_settings.run(np.seterr, all="ignore")
+# NumPy copies strided or broadcast operands into buffers of 8,192 elements, to get long loops.
+# Runs of a few hundred are long enough already.
+_settings.run(np.setbufsize, 1024)
+
+#: ``tuned().run(work, *arguments)`` calls ``work`` under those settings.
+tuned = _settings.copy
 
 # glibc hands large freed blocks back to the system, and every page of the next array must then be
 # faulted in again. It adapts to the largest block that it has seen freed, up to 32 MiB, so show it
 # one. The memory is never touched.
 np.empty(31 * 2**20, np.uint8)
-
-
-def unbuffered(work: Callable[P, T]) -> Callable[P, T]:
-    """NumPy copies strided or broadcast operands into buffers of 8,192 elements to get long loops.
-
-    Runs of a few hundred are long enough already, so shrink the buffers while ``work`` lasts.
-    """
-
-    @functools.wraps(work)
-    def call(*arguments: P.args, **options: P.kwargs) -> T:
-        with np.errstate():  # which also restores the buffer size
-            np.setbufsize(1024)
-            return work(*arguments, **options)
-
-    return call

@@ -58,6 +58,7 @@ def _map_into(out: DeviceArray, formula: Compiled, operands: Sequence[Array]) ->
 
 def map_in_place(formula: Formula, groups: Sequence[Sequence[DeviceArray]], *scalars: Any) -> None:
     first, width = groups[0], len(groups[0])
+    scalars = tuple([first[0].dtype.type(x) if isinstance(x, int | float) else x for x in scalars])
     dtypes = tuple([None if x is None else x.dtype for x in (*first, *scalars)])
     compiled = device_function(formula, dtypes, in_place=True)
     read = [scalars[position - width] for position in compiled.reads if position >= width]
