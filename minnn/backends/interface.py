@@ -48,14 +48,19 @@ class Convolution(NamedTuple):
     """One way to slide (F, C, kh, kw) filters over (N, C, H, W) images that are already padded.
 
     Both gradients are convolutions too, so ``forward`` alone serves all three passes
-    (see ``ops/conv.py``). An algorithm brings its own only where that is faster.
+    (see ``ops/conv.py``). An algorithm brings the other three functions only where that is faster.
     """
 
-    forward: Callable[[Array, Array, Array | None, Window], Array]  # x, weight, bias
-    scratch: Callable[[Shape, Shape, Window], int]  # the elements of scratch that forward needs
-    input_gradient: Callable[[Array, Array, Shape, Window], Array] | None = None  # grad, weight
-    weight_gradient: Callable[[Array, Array, Window], Array] | None = None  # grad, x
-    arrange: Callable[[Array], Array] | None = None  # x, in the memory order that it works in
+    #: (x, weight, bias, window) to the result.
+    forward: Callable[[Array, Array, Array | None, Window], Array]
+    #: (x's shape, weight's shape, window) to the elements of scratch that ``forward`` needs.
+    scratch: Callable[[Shape, Shape, Window], int]
+    #: (x, padding, window) to what this algorithm's passes take in place of the padded images.
+    unroll: Callable[[Array, Pair, Window], Any] | None = None
+    #: (grad, x, window) to the gradients of the weight and of the bias.
+    parameter_gradients: Callable[[Array, Any, Window], tuple[Array, Array]] | None = None
+    #: (grad, weight, x's shape, window) to the gradient of x.
+    input_gradient: Callable[[Array, Array, Shape, Window], Array] | None = None
 
 
 class Backend(Protocol):
@@ -145,5 +150,10 @@ class Backend(Protocol):
         """The fastest of them for the "forward", "input" or "weight" pass, from shapes alone."""
 
     # pool
-    def max_pool(self, x: Array, window: Window, padding: Pair) -> tuple[Array, Gradient]:
-        """The maximum of each window, and the function that sends gradients to the winners."""
+    def max_pool(
+        self, x: Array, window: Window, padding: Pair, training: bool
+    ) -> tuple[Array, Gradient]:
+        """The maximum of each window, and the function that sends gradients to the winners.
+
+        Unless ``training``, that function is never called, and the winners need not be found.
+        """

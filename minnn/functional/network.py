@@ -8,10 +8,11 @@ from collections.abc import Sequence
 from numpy.typing import DTypeLike
 
 from minnn import dtypes
+from minnn.autograd import is_recording
 from minnn.backends import backend_for
 from minnn.errors import ShapeError
 from minnn.habits import advised
-from minnn.ops import checks, conv, pool
+from minnn.ops import checks, conv, conv_plan, pool
 from minnn.ops import softmax as softmaxes
 from minnn.ops.checks import Size2d
 from minnn.tensor import Operand, Tensor, apply, promote
@@ -80,7 +81,8 @@ def conv2d_workspace(
     ]
     itemsize = dtypes.arithmetic([dtypes.FLOAT32, dtypes.checked(dtype or "float32")]).itemsize
     backend = backend_for(device or "cpu")
-    plan = conv.Plan(backend, shapes[0], shapes[1], itemsize, stride, padding, dilation, algorithm)
+    geometry = stride, padding, dilation
+    plan = conv_plan.plan_for(backend, shapes[0], shapes[1], itemsize, *geometry, algorithm)
     return plan.scratch_bytes
 
 
@@ -93,7 +95,8 @@ def max_pool2d(
     """
     (images,) = promote(x, floats=True)
     window, border = pool.geometry("max_pool2d", images.shape, kernel_size, stride, padding)
-    return apply(pool.max_pool2d, images, window=window, padding=border)
+    training = images.requires_grad and is_recording()
+    return apply(pool.max_pool2d, images, window=window, padding=border, training=training)
 
 
 def avg_pool2d(

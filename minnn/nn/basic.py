@@ -38,10 +38,11 @@ class Linear(Layer):
         self.bias = Parameter(init.default(out_features, in_features)) if bias else None
 
     def forward(self, x: Operand) -> Tensor:
-        x = as_tensor(x)
-        checks.floats("Linear", x._array)
-        operands = (x, self.weight) if self.bias is None else (x, self.weight, self.bias)
-        return apply(linear, *promote(*operands))
+        weight, bias = self.weight, self.bias
+        operands = promote(x, weight) if bias is None else promote(x, weight, bias)
+        if operands[0] is not x:
+            checks.floats("Linear", as_tensor(x)._array)
+        return apply(linear, *operands)
 
     def _settings(self) -> str:
         return super()._settings() + (", bias=False" if self.bias is None else "")

@@ -12,6 +12,9 @@ from minnn.backends.interface import Array, Backend
 from minnn.backends.select import masked
 from minnn.ops import Result, checks, unchanged
 
+# NumPy would turn a Python number into an array again at every call.
+ZERO, INFINITY = np.array(0, np.float32), np.array(np.inf, np.float32)
+
 
 def add(backend: Backend, a: Array, b: Array) -> Result:
     """y = a + b"""
@@ -54,8 +57,8 @@ def relu(backend: Backend, x: Array) -> Result:
     """y = max(x, 0)"""
     if x.dtype.kind != "f":
         return backend.map(lambda x: np.maximum(x, 0), x), ()
-    y = backend.map(lambda x: x.clip(0, np.inf), x)  # NumPy clips three times as fast as `maximum`
-    return y, [lambda grad: backend.map(lambda g, y: masked(g, y != 0), grad, y)]
+    y = backend.map(lambda x: x.clip(ZERO, INFINITY), x)  # three times as fast as np.maximum
+    return y, [lambda grad: backend.map(lambda g, y: masked(g, y != ZERO), grad, y)]
 
 
 def sigmoid(backend: Backend, x: Array) -> Result:

@@ -24,9 +24,11 @@ def geometry(
     return window, border
 
 
-def max_pool2d(backend: Backend, x: Array, *, window: Window, padding: Pair) -> Result:
+def max_pool2d(
+    backend: Backend, x: Array, *, window: Window, padding: Pair, training: bool
+) -> Result:
     """y = the largest pixel of each window"""
-    y, to_winners = backend.max_pool(x, window, padding)
+    y, to_winners = backend.max_pool(x, window, padding, training)
     return y, [to_winners]
 
 

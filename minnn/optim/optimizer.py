@@ -12,7 +12,7 @@ from minnn.backends import backend_for
 from minnn.backends.cpu.tuning import tuned
 from minnn.backends.interface import Array, Formula
 from minnn.nn.layer import like
-from minnn.observe import watched
+from minnn.observe import observers, watched
 from minnn.ops.layout import move
 from minnn.optim.schedules import Schedule
 from minnn.tensor import Operand, Tensor, as_tensor, wrap
@@ -88,10 +88,9 @@ class Optimizer:
     def step(self) -> None:
         """Update every parameter that has a gradient."""
         lr = self._rate_at(self.steps)
+        work = watched("update", type(self).__name__, self._update) if observers else self._update
         for (update, _, _), parameters in self._alike().items():
-            rule = self._rule(lr, update + 1)
-            work = watched("update", type(self).__name__, self._update)
-            arrays = tuned().run(work, rule, parameters)
+            arrays = tuned().run(work, self._rule(lr, update + 1), parameters)
             for parameter, array in zip(parameters, arrays):  # noqa: B905 (one each)
                 parameter._array, parameter._grad._spent = array, True  # type: ignore[union-attr]
                 self._updates[parameter] = update + 1
@@ -120,17 +119,19 @@ class Optimizer:
         return groups
 
     def _update(self, rule: Rule, parameters: list[Tensor]) -> list[Array]:
-        backend, groups, new = backend_for(parameters[0]._array.device), [], []
+        device = parameters[0]._array.device
+        backend, (formula, names, settings) = backend_for(device), rule
+        groups, new = [], []
         for parameter in parameters:
             weight, grad = parameter._array, parameter._grad._array  # type: ignore[union-attr]
             state = self._state.get(parameter, ())
-            if len(state) != len(rule.state):
-                state = self._state[parameter] = [backend.full_like(weight, 0) for _ in rule.state]
-            elif state and state[0].device != weight.device:  # the layer has moved
-                state = self._state[parameter] = [move(each, weight.device) for each in state]
+            if len(state) != len(names):
+                state = self._state[parameter] = [backend.full_like(weight, 0) for _ in names]
+            elif state and state[0].device != device:  # the layer has moved
+                state = self._state[parameter] = [move(each, device) for each in state]
             new.append(backend.empty_like(weight))
             groups.append((new[-1], weight, grad, *state))
-        backend.map_in_place(rule.formula, groups, *rule.settings)
+        backend.map_in_place(formula, groups, *settings)
         return new
 
     def _forget_faded_state(self) -> None:

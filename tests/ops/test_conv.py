@@ -12,7 +12,7 @@ import minnn
 from minnn import ShapeError, Tensor
 from minnn.backends.cuda.runtime import runtime_for
 from minnn.cli.models import lenet
-from minnn.ops import conv
+from minnn.ops import conv_plan
 
 EVERYWHERE = ["auto", "direct", "gemm", "implicit_gemm"]
 ON_THE_CPU = [*EVERYWHERE, "fft", "fft_tiling"]
@@ -101,7 +101,7 @@ def test_a_batch_convolved_in_pieces_gives_the_same(device, algorithm, limit, mo
     options = {"padding": (1, 2), "algorithm": algorithm}
     whole = passes(draw, arrays, options, device)
     needed = minnn.conv2d_workspace((11, 2, 9, 8), (3, 2, 3, 2), **options, device=device)
-    monkeypatch.setattr(conv, "SCRATCH_BYTES", min(limit, needed - 1))
+    monkeypatch.setattr(conv_plan, "SCRATCH_BYTES", min(limit, needed - 1))
     for got, wanted in zip(passes(draw, arrays, options, device), whole, strict=True):
         assert_close(got, wanted)
 
@@ -149,7 +149,7 @@ def test_the_workspace_is_what_is_measured(
 ):
     scale = 10 if device == "cpu" else 1  # enough to dwarf NumPy's own buffers
     if limit:
-        monkeypatch.setattr(conv, "SCRATCH_BYTES", limit * scale)
+        monkeypatch.setattr(conv_plan, "SCRATCH_BYTES", limit * scale)
     if device != "cpu":  # offsets that an earlier test left there would not be counted
         monkeypatch.setattr(runtime_for(device), "_constants", {})
     x = minnn.ones((x[0] * scale, *x[1:]), device=device)

@@ -42,9 +42,13 @@ def gemm(x: Array, weight: Array, bias: Array | None, window: Window) -> Array:
     return out.reshape(len(weight), *window.places(x.shape), len(x)).transpose(3, 0, 1, 2)
 
 
-def implicit_gemm(x: Array, weight: Array, bias: Array | None, window: Window) -> Array:
+def implicit_gemm(
+    x: conv_implicit.Unrolled, weight: Array, bias: Array | None, window: Window
+) -> Array:
     """No patch matrix: see ``conv_implicit.py``."""
-    return (conv_implicit.forward if _is_finite(x) else gemm)(x, weight, bias, window)
+    if _is_finite(x.images):
+        return conv_implicit.forward(x, weight, bias, window)
+    return gemm(x.images, weight, bias, window)
 
 
 def implicit_input_gradient(grad: Array, weight: Array, shape: Shape, window: Window) -> Array:
@@ -77,9 +81,9 @@ CONVOLUTIONS = {
     "implicit_gemm": Convolution(
         implicit_gemm,
         conv_implicit.scratch,
+        conv_implicit.unroll,
+        conv_implicit.parameter_gradients,
         implicit_input_gradient,
-        conv_implicit.weight_gradient,
-        conv_implicit.arrange,
     ),
     "fft": Convolution(conv_fft.fft, conv_fft.fft_scratch),
     "fft_tiling": Convolution(conv_fft.fft_tiling, conv_fft.fft_tiling_scratch),

@@ -8,74 +8,92 @@ meets in image row y. Then kh neighbouring strips already are the patches of one
     out[1]  =   . W0 W1 W2  .   @   strips[1]      Wy is kernel row y, as an (F, kw * C) matrix
     out[2]      .  . W0 W1 W2          ...
 
-Each pass multiplies by small blocks of that *band*, and so skips most of its zeros.
+Each pass multiplies by small blocks of that *band*, and so skips most of its zeros. Every strip
+ends with a row of ones, which makes the bias one more weight.
 """
 
 from __future__ import annotations
 
 import math
+from typing import NamedTuple
 
 import numpy as np
 
-from minnn.backends.interface import Array, Shape, Window
+from minnn.backends.interface import Array, Pair, Shape, Window
 
 
-def forward(x: Array, weight: Array, bias: Array | None, window: Window) -> Array:
+class Unrolled(NamedTuple):
+    """The padded images, and their strips: kw copies, where a patch matrix would hold kh * kw."""
+
+    images: Array  # (N, C, H, W)
+    strips: Array  # (H, kw * C + 1, OW * N)
+
+
+def unroll(x: Array, padding: Pair, window: Window) -> Unrolled:
+    (batch, channels, height, width), (py, px) = x.shape, padding
+    pixels = x.transpose(2, 1, 3, 0)
+    if py or px or not pixels.flags.c_contiguous:  # results are, so only a network's input moves
+        pixels = np.zeros((height + 2 * py, channels, width + 2 * px, batch), x.dtype)
+        pixels[py : py + height, :, px : px + width] = x.transpose(2, 1, 3, 0)
+    images = _as_images(pixels, batch)
+    kw, across = window.kernel[1], window.places(images.shape)[1]
+    strips = np.empty((len(pixels), kw * channels + 1, across, batch), x.dtype)
+    for kx in range(kw):
+        strips[:, kx * channels : (kx + 1) * channels] = pixels[:, :, window.tap(1, kx, across)]
+    strips[:, -1] = 1
+    return Unrolled(images, strips.reshape(*strips.shape[:2], -1))
+
+
+def forward(x: Unrolled, weight: Array, bias: Array | None, window: Window) -> Array:
     """A few output rows at a time: a block of the band times the strips under those rows."""
-    down, across = window.places(x.shape)
-    together = _together(len(weight), window)
-    strips, band = _strips(x, window), _band(weight, window, together)
-    out = np.empty((down, len(weight), across * len(x)), x.dtype)
+    filters, down = len(weight), window.places(x.images.shape)[0]
+    together = _together(filters, window)
+    band = _band(weight, bias, window, together)
+    out = np.empty((down, filters, x.strips.shape[2]), weight.dtype)
     for row in range(0, down, together):
         rows = out[row : row + together]
-        under = strips[_under(row, len(rows), window)]
+        under = x.strips[_under(row, len(rows), window)]
         np.matmul(_block(band, len(rows), 0, len(under)), _flat(under), out=_flat(rows))
-        if bias is not None:
-            rows += bias[:, None]
-    return _as_images(out, len(x))
+    return _as_images(out, len(x.images))
 
 
-def weight_gradient(grad: Array, x: Array, window: Window) -> Array:
+def parameter_gradients(grad: Array, x: Unrolled, window: Window) -> tuple[Array, Array]:
     """The band's gradient, block by block. Each weight then adds up its places in the band."""
-    filters, strips, grads = grad.shape[1], _strips(x, window), _as_rows(grad)
+    filters, grads, depth = grad.shape[1], _as_rows(grad), x.strips.shape[1]
     together = _together(filters, window)
-    band = np.zeros((_under(0, together, window).stop, strips.shape[1], together, filters), x.dtype)
+    band = np.zeros((_under(0, together, window).stop * depth, together * filters), grad.dtype)
     for row in range(0, len(grads), together):
         rows = grads[row : row + together]
-        under = strips[_under(row, len(rows), window)]
-        product = _flat(under) @ _flat(rows).T
-        band[: len(under), :, : len(rows)] += product.reshape(len(under), -1, len(rows), filters)
-    total: Array = sum(band[_taps(row, window), :, row] for row in range(together))
-    return total.reshape(*window.kernel, x.shape[1], filters).transpose(3, 2, 0, 1)
+        product = _flat(x.strips[_under(row, len(rows), window)]) @ _flat(rows).T
+        band[: len(product), : product.shape[1]] += product
+    places = band.reshape(-1, depth, together, filters)
+    total: Array = sum(places[_taps(row, window), :, row] for row in range(together))
+    return total[:, :-1].reshape(*window.kernel, -1, filters).transpose(3, 2, 0, 1), total[0, -1]
 
 
 def input_gradient(grad: Array, weight: Array, shape: Shape, window: Window) -> Array:
     """The band, transposed, leads from output rows to strips; and the strips lead to pixels."""
     (batch, channels, height, width), (down, across) = shape, grad.shape[2:]
-    grads, kw, stride = _as_rows(grad), window.kernel[1], window.stride[0]
+    grads, kw, stride, span = _as_rows(grad), window.kernel[1], window.stride[0], window.span(0)
     together = _together(kw * channels // 2, window)
-    band = _band(weight, window, (together + window.span(0)) // stride + 2)
+    band = _band(weight, None, window, (together + span) // stride + 2)[..., :-1].copy()
+    taps = [window.tap(1, kx, across) for kx in range(kw)]
     pixels = np.zeros((height, channels, width, batch), grad.dtype)
     for top in range(0, _under(0, down, window).stop, together):
         lines = pixels[top : top + together]
-        first = max(0, min(top, top + stride - window.span(0)) // stride)  # the rows that use them
+        first = max(0, min(top, top + stride - span) // stride)  # the rows that use these lines
         rows = grads[first : (top + len(lines) - 1) // stride + 1]
         block = _block(band, len(rows), top - first * stride, len(lines))
         strips = (block.T @ _flat(rows)).reshape(len(lines), kw, channels, across, batch)
-        for kx in range(kw):
-            lines[:, :, window.tap(1, kx, across)] += strips[:, kx]
+        for kx, tap in enumerate(taps):
+            lines[:, :, tap] += strips[:, kx]
     return _as_images(pixels, batch)
 
 
 def scratch(x: Shape, weight: Shape, window: Window) -> int:
-    strips = x[0] * x[1] * x[2] * window.kernel[1] * window.places(x)[1]
-    together = _together(weight[0], window)
-    lines: int = _under(0, together + 1, window).stop
-    return strips + together * lines * math.prod(weight) // weight[2]  # and the band
-
-
-def arrange(x: Array) -> Array:
-    return _as_images(_as_rows(x), len(x))
+    depth, together = window.kernel[1] * x[1] + 1, _together(weight[0], window)
+    band: int = together * weight[0] * _under(0, together + 1, window).stop * depth
+    return x[2] * depth * window.places(x)[1] * x[0] + band
 
 
 def _together(size: int, window: Window) -> int:
@@ -84,24 +102,16 @@ def _together(size: int, window: Window) -> int:
     return min(math.ceil(24 / max(size, 1)), window.span(0) // window.stride[0] + 1)
 
 
-def _strips(x: Array, window: Window) -> Array:
-    """(H, kw * C, OW * N): kw copies of x, where a patch matrix would hold kh * kw."""
-    batch, channels, height, width = x.shape
-    across = window.places(x.shape)[1]
-    pixels = _as_rows(x).reshape(height, channels, width, batch)
-    strips = np.empty((height, window.kernel[1], channels, across, batch), x.dtype)
-    for kx in range(window.kernel[1]):
-        strips[:, kx] = pixels[:, :, window.tap(1, kx, across)]
-    return strips.reshape(height, -1, across * batch)
-
-
-def _band(weight: Array, window: Window, rows: int) -> Array:
-    """The top left corner of the band, as (output row, F, strip, kw * C)."""
+def _band(weight: Array, bias: Array | None, window: Window, rows: int) -> Array:
+    """The top left corner of the band, as (output row, F, strip, kw * C + 1)."""
     filters, channels, kh, kw = weight.shape
-    band = np.zeros((rows, filters, _under(0, rows + 1, window).stop, kw * channels), weight.dtype)
+    shape = (rows, filters, _under(0, rows + 1, window).stop, kw * channels + 1)
+    band = np.zeros(shape, weight.dtype)
+    kernel_rows = weight.transpose(0, 2, 3, 1).reshape(filters, kh, -1)
     for row in range(rows):
-        place = band[row, :, _taps(row, window)]
-        place.reshape(filters, kh, kw, channels)[...] = weight.transpose(0, 2, 3, 1)
+        band[row, :, _taps(row, window), :-1] = kernel_rows
+    if bias is not None:
+        band[:, :, 0, -1] = bias
     return band
 
 
@@ -125,7 +135,7 @@ def _flat(rows: Array) -> Array:
 
 
 def _as_rows(images: Array) -> Array:
-    """(N, C, H, W) as (H, C, W * N). Results stay that way, so only a network's input is moved."""
+    """(N, C, H, W) as (H, C, W * N)."""
     _, channels, height, _ = images.shape
     return np.ascontiguousarray(images.transpose(2, 1, 3, 0)).reshape(height, channels, -1)
 

@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+import functools
+
 import numpy as np
 
 from minnn.backends.cpu.layout import full_like
@@ -9,7 +11,7 @@ from minnn.backends.interface import Array, Gradient, Pair, Window
 from minnn.backends.select import masked
 
 
-def max_pool(x: Array, window: Window, padding: Pair) -> tuple[Array, Gradient]:
+def max_pool(x: Array, window: Window, padding: Pair, training: bool) -> tuple[Array, Gradient]:
     (batch, channels, height, width), (py, px) = x.shape, padding
     shape = (batch, channels, height + 2 * py, width + 2 * px)
     inside = ..., slice(py, py + height), slice(px, px + width)
@@ -19,41 +21,42 @@ def max_pool(x: Array, window: Window, padding: Pair) -> tuple[Array, Gradient]:
     (down, across), (kh, kw) = window.places(shape), window.kernel
     rows = [window.tap(0, ky, down) for ky in range(kh)]
     columns = [window.tap(1, kx, across) for kx in range(kw)]
+    # Down and then across takes kh + kw passes, where tap by tap would take kh * kw.
+    tallest = functools.reduce(np.maximum, [x[:, :, row] for row in rows])
+    best = functools.reduce(np.maximum, [tallest[..., column] for column in columns])
     taps = [(..., row, column) for row in rows for column in columns]
+    wins = _wins([x[tap] for tap in taps], best) if training else []  # while x is in the cache
 
-    best, overtakes = x[taps[0]].copy("K"), []
-    for tap in taps[1:]:
-        overtakes.append(x[tap] > best)  # strictly, so that the first of equals stays ahead
-        np.maximum(best, x[tap], out=best)
-    return best, lambda grad: _gradient(grad, best, overtakes, taps, window, shape, padding)[inside]
-
-
-def _gradient(
-    grad: Array, best: Array, overtakes: list[Array], taps: list[Array],
-    window: Window, shape: tuple[int, ...], padding: Pair,
-) -> Array:  # fmt: skip
-    if grad.strides != best.strides:  # mixing memory orders would slow every pass below
-        grad, given = np.empty_like(best), grad
-        grad[...] = given
-    tiled = window.kernel == window.stride
-    if tiled:  # each pixel is in one window, but for those beyond the last
-        result = np.empty_like(best, shape=shape)
-        result[:, :, taps[-1][1].stop :] = result[..., taps[-1][2].stop :] = 0
-    else:
-        result = full_like(best, 0, shape)
-
-    unclaimed = np.ones_like(best, bool)  # the last tap that overtook the others won
-    for tap, overtook in zip(taps[::-1], [*overtakes[::-1], unclaimed], strict=True):
-        won = overtook & unclaimed
-        unclaimed ^= won
-        if tiled:
-            masked(grad, won, out=result[tap])
+    def gradient(grad: Array) -> Array:
+        if grad.strides != best.strides:  # mixing memory orders would slow every pass below
+            grad, given = np.empty_like(best), grad
+            grad[...] = given
+        if window.kernel == window.stride:  # each pixel is in one window, or beyond the last
+            result = np.empty_like(best, shape=shape)
+            result[:, :, rows[-1].stop :] = result[..., columns[-1].stop :] = 0
+            for tap, won in zip(taps, wins, strict=True):
+                masked(grad, won, out=result[tap])
         else:
-            result[tap] += masked(grad, won)
+            result = full_like(best, 0, shape)
+            for tap, won in zip(taps, wins, strict=True):
+                result[tap] += masked(grad, won)
+        # A window of nothing but -inf leaves its gradient on the padding. Pass it to a pixel.
+        if py:
+            result[:, :, py] += result[:, :, :py].sum(2)
+        if px:
+            result[..., px] += result[..., :px].sum(3)
+        return result[inside]
 
-    # A window of nothing but -inf leaves its gradient on the padding. Pass it to the first pixel.
-    if py := padding[0]:
-        result[:, :, py] += result[:, :, :py].sum(2)
-    if px := padding[1]:
-        result[..., px] += result[..., :px].sum(3)
-    return result
+    return best, gradient
+
+
+def _wins(taps: list[Array], best: Array) -> list[Array]:
+    """For each tap, the windows in which it is the first to hold the maximum."""
+    any_nan = np.isnan(best.max(initial=0))  # a NaN is its window's maximum, yet equals nothing
+    wins, unclaimed = [], np.ones_like(best, bool)
+    for tap in taps[:-1]:
+        won = (tap == best) | np.isnan(tap) if any_nan else tap == best
+        won &= unclaimed
+        unclaimed ^= won
+        wins.append(won)
+    return [*wins, unclaimed]

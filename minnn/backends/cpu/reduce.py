@@ -14,10 +14,10 @@ LONG = 64
 
 
 def reduce(combine: np.ufunc, x: Array, axes: Shape) -> Array:
-    if combine is np.add and len(axes) == 1:
-        return _sum(x, axes[0])
-    if combine is not np.add or x.size <= 16 * LONG:
+    if combine is not np.add or not axes:
         return np.asarray(combine.reduce(x, axes, keepdims=True))
+    if len(axes) == 1:
+        return _sum(x, axes[0])
     if len(axes) == x.ndim:
         return _sum(x.ravel("K"), 0).reshape((1,) * x.ndim)
     # Outermost axis first: whole rows are then added at a time, and the rest is small.
@@ -32,7 +32,7 @@ def _sum(x: Array, axis: int) -> Array:
     longest = 16 * LONG if x.strides[axis] == x.itemsize else LONG
     if length > longest:
         return _sum_in_blocks(x.swapaxes(0, axis), longest).swapaxes(0, axis)
-    if x.ndim == 2 and x.dtype.kind == "f" and x.flags.forc:
+    if x.size > LONG * LONG and x.ndim == 2 and x.dtype.kind == "f" and x.flags.forc:
         ones = _ones(length, x.dtype)  # as a product, BLAS does it several times as fast
         return x.dot(ones)[:, None] if axis else ones.dot(x)[None]
     return np.add.reduce(x, axis, keepdims=True)

@@ -23,10 +23,9 @@ def max_of_window(
         for y in range(top, min(row * sy - py + kh, x.shape[2])):
             for across in range(left, min(column * sx - px + kw, x.shape[3])):
                 pixel = x[sample, channel, y, across]
-                if pixel > best:  # strictly, so that the first of equals stays ahead
-                    winner = y * x.shape[3] + across
-                if pixel > best or pixel != pixel:
-                    best = pixel
+                # Strictly, so that the first of equals stays ahead. A NaN beats every number.
+                if pixel > best or (pixel != pixel and best == best):
+                    best, winner = pixel, y * x.shape[3] + across
         out[sample, channel, row, column], winners[sample, channel, row, column] = best, winner
 
 
@@ -49,7 +48,9 @@ def to_winners(
         out[sample, channel, y, across] = total
 
 
-def max_pool(x: DeviceArray, window: Window, padding: Pair) -> tuple[DeviceArray, Gradient]:
+def max_pool(
+    x: DeviceArray, window: Window, padding: Pair, training: bool
+) -> tuple[DeviceArray, Gradient]:
     runtime, shape = x.runtime, x.shape
     places = window.places((shape[2] + 2 * padding[0], shape[3] + 2 * padding[1]))
     out = layout.empty_like(x, (*shape[:2], *places))
