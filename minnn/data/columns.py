@@ -23,12 +23,20 @@ class Column:
 
     values: NDArray[Any]
     labels: list[str] | None = None
+    ready_at: int | None = None  # its position, if it is one of the sheet's columns of numbers
 
     @property
     def empty(self) -> NDArray[np.bool_]:
-        if self.values.dtype.kind == "i":
+        if self.ready_at is not None:
             return np.zeros(len(self.values), bool)
         return np.asarray(np.isnan(self.values))
+
+    def as_features(self, rows: slice | NDArray[np.bool_]) -> NDArray[Any]:
+        """Those rows as a 0/1 column for each label, or as one column with its mean in the gaps."""
+        values = self.values[rows, None]
+        if self.labels:
+            return np.asarray(values == np.arange(len(self.labels)))
+        return np.where(np.isnan(values), np.nanmean(values), values)
 
 
 class UnusableError(ValueError):
@@ -98,9 +106,14 @@ def _not_a_number(cell: str, line: int) -> str:
     return f"has {cell[:40]!r} on line {line}, which is not a plain number ({', or '.join(fixes)})"
 
 
+def last_whole(dtype: np.dtype[Any]) -> int:
+    """Up to here, a float of this type holds each whole number, and no other rounds to it."""
+    return int(2 ** (np.finfo(dtype).nmant + 1) - 1)
+
+
 def changed_by(dtype: np.dtype[Any], values: NDArray[Any]) -> NDArray[np.bool_]:
     """Which values ``dtype`` would make infinite or, in a column of whole numbers, different."""
-    changed: NDArray[np.bool_] = np.abs(values) > 2 ** (np.finfo(dtype).nmant + 1) - 1
+    changed: NDArray[np.bool_] = np.abs(values) > last_whole(dtype)
     if not changed.any():
         return changed
     with np.errstate(over="ignore"):

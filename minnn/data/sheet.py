@@ -7,15 +7,11 @@ header. So the layout is settled here, and pandas is handed rows that it cannot 
 from __future__ import annotations
 
 import csv
-import io
 import itertools
 import re
-import warnings
 from collections import Counter
 from collections.abc import Iterable
 from typing import Any
-
-from minnn.data.extras import require
 
 SAMPLE = 30  # the rows from which the layout is judged
 NO_VALUE = {"", "na", "n/a", "#n/a", "nan", "null", "none", "?", "-"}  # where a number belongs
@@ -35,6 +31,7 @@ class Sheet:
         self.separator = separator or _separator(lines[skip : skip + SAMPLE])
         self.rows: list[str] = []
         self.lines: list[int] = []  # where each row starts in the file
+        self.unused_columns = 0  # empty ones on the right, which have been cut off
         self._gather(lines, skip)
         self.sample = [self.cells(row) for row in self.rows[:SAMPLE]]
         self.decimal = decimal or self._decimal_mark()
@@ -66,7 +63,8 @@ class Sheet:
             raise ValueError("it is empty")
         self._check_widths(widths)
         while all(row.rstrip(" \n").endswith(self.separator) for row in self.rows):
-            self.rows = [row.rstrip(" \n")[:-1] + "\n" for row in self.rows]  # an unused column
+            self.rows = [row.rstrip(" \n")[:-1] + "\n" for row in self.rows]
+            self.unused_columns += 1
 
     def _check_widths(self, widths: list[int]) -> None:
         usual = Counter(widths).most_common(1)[0][0]
@@ -126,23 +124,6 @@ class Sheet:
         numbers = [int(cell) for cell in row if cell.isdecimal()]
         steps = {after - before for before, after in itertools.pairwise(numbers)}
         return row == ["0", "1"] or (len(numbers) > 2 and len(steps) == 1 and min(steps) > 0)
-
-    def parse(self, **options: Any) -> Any:
-        """The rows as a DataFrame, in which no text is taken for a missing value."""
-        pandas = require("pandas", "load_csv")
-        content = io.BytesIO()
-        content.writelines(map(str.encode, self.rows))
-        content.seek(0)
-        with warnings.catch_warnings(action="ignore", category=pandas.errors.DtypeWarning):
-            return pandas.read_csv(
-                content,
-                sep=self.separator,
-                decimal=self.decimal,
-                header=None,
-                na_filter=False,
-                skipinitialspace=any(" " in row for row in self.rows),  # it costs a third more
-                **options,
-            )
 
 
 def is_number(cell: str, decimal: str) -> bool:

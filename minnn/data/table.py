@@ -14,7 +14,8 @@ from typing import Any, Literal, TypeAlias
 import numpy as np
 from numpy.typing import DTypeLike, NDArray
 
-from minnn.data.columns import FEW, Column, UnusableError, changed_by, from_text
+from minnn.data import cells
+from minnn.data.columns import FEW, Column, UnusableError, changed_by, from_text, last_whole
 from minnn.data.sheet import Sheet
 from minnn.tensor import Tensor, wrap
 
@@ -68,15 +69,23 @@ def load_csv(
             raise ValueError(f"load_csv: {option} must be {expected}, got {value!r}")
     try:
         sheet = Sheet(_read_lines(Path(path), encoding), skip_lines, separator, decimal)
-        names = _take_names(sheet, sheet.has_header(target) if header is None else header)
+        header = sheet.has_header(target) if header is None else header
+        names = _take_names(sheet, header)
         goal = _name_of(target, names)
+        if sheet.unused_columns and not header and not isinstance(target, str) and target < 0:
+            raise ValueError(
+                f"its last column is empty, so target={target} is in doubt: the labels may be "
+                f"missing. If the lines merely end with a {sheet.separator!r}, count from the "
+                f"left: target={names.index(goal)}"
+            )
         unwanted, encoded = _names_of(drop, names), _names_of(categorical, names)
         wanted = {name: names.index(name) for name in names if name not in unwanted}
         if goal not in wanted or len(wanted) < 2:
             raise ValueError("drop= must leave the target and at least one other column")
-        columns, unusable = _read_columns(sheet, wanted, goal, encoded, dtype)
+        numbers = cells.as_numbers(sheet, dtype)
+        columns, unusable = _read_columns(sheet, numbers, wanted, goal, encoded)
         _check(columns, unusable, goal, missing, sheet.lines)
-        return _assemble(columns, goal, missing, dtype, np.array(sheet.lines))
+        return _assemble(numbers.values, columns, goal, missing, np.array(sheet.lines))
     except (ValueError, csv.Error) as error:
         raise ValueError(f"load_csv: {path}: {error}") from None
 
@@ -132,28 +141,32 @@ def _names_of(keys: Key | Iterable[Key], names: list[str]) -> set[str]:
 
 
 def _read_columns(
-    sheet: Sheet, wanted: dict[str, int], goal: str, encoded: set[str], dtype: np.dtype[Any]
+    sheet: Sheet, numbers: cells.Numbers, wanted: dict[str, int], goal: str, encoded: set[str]
 ) -> tuple[dict[str, Column], dict[str, str]]:
-    """The columns that can be used, and the reason for each that cannot."""
-    frame = sheet.parse()
-    plain = {
-        name: values
-        for name, position in wanted.items()
-        if (values := frame[position].to_numpy()).dtype.kind in "if"
-        and name not in encoded
-        and (values.dtype.kind == "i" or np.isfinite(values).all())
+    """The columns that can be used, and the reason for each that cannot.
+
+    Small numbers are ready. Large ones may have been rounded, so they are read again, as is text.
+    """
+    dtype = numbers.values.dtype
+    largest = {
+        at: np.nan if name in encoded else numbers.largest[at] for name, at in wanted.items()
     }
-    others = [position for name, position in wanted.items() if name not in plain]
-    text = sheet.parse(usecols=others, dtype=str) if others else {}
+    wide = cells.as_columns(sheet, [at for at in largest if largest[at] > last_whole(dtype)])
+    wide = {at: v for at, v in wide.items() if v.dtype.kind in "if" and np.isfinite(v).all()}
+    ready = {at for at in largest if largest[at] <= last_whole(dtype)}
+    text = cells.as_columns(sheet, sorted(largest.keys() - ready - wide.keys()), dtype=str)
     columns, unusable = {}, {}
-    for name, position in wanted.items():
+    for name, at in wanted.items():
+        if at in ready:
+            columns[name] = Column(numbers.values[:, at], ready_at=at)
+            continue
         try:
-            if name in plain:
-                column = Column(plain[name])
+            if at in wide:
+                column = Column(wide[at])
             else:
-                cells, forced = text[position].tolist(), name in encoded
-                most = len(cells) if name == goal else FEW
-                column = from_text(cells, sheet.lines, sheet.decimal, categorical=forced, most=most)
+                given, forced = text[at].tolist(), name in encoded
+                most = len(given) if name == goal else FEW
+                column = from_text(given, sheet.lines, sheet.decimal, categorical=forced, most=most)
             if name != goal or column.values.dtype.kind == "f":  # int64 targets stay int64
                 _check_fits(column.values, dtype, sheet.lines)
             columns[name] = column
@@ -201,29 +214,29 @@ def _check(
 
 
 def _assemble(
-    columns: dict[str, Column], goal: str, missing: str, dtype: np.dtype[Any], lines: NDArray[Any]
+    numbers: NDArray[Any], columns: dict[str, Column], goal: str, missing: str, lines: NDArray[Any]
 ) -> Table:
     gone = np.zeros(len(lines), bool)
     if missing == "drop":
         gone = np.any([column.empty for column in columns.values()], axis=0)
         if gone.all():
             raise ValueError("every row has an empty cell; pass missing='fill', or drop= a column")
-        columns = {name: Column(c.values[~gone], c.labels) for name, c in columns.items()}
+    kept = ~gone if gone.any() else slice(None)
     target = columns.pop(goal)
     categories = {name: column.labels for name, column in columns.items() if column.labels}
     if len(lines) * sum(map(len, categories.values())) > MAX_VALUES:
         raise ValueError(f"encoding would make over {MAX_VALUES:,} values; drop= the free text")
-    features, parts = [], []
+    features: list[str] = []
+    sources, others = [], {}
     for name, column in columns.items():
-        if column.labels:
-            features += [f"{name}={label}" for label in column.labels]
-            parts += [column.values == code for code in range(len(column.labels))]
-        else:
-            features.append(name)
-            values, empty = column.values, column.empty
-            parts.append(np.where(empty, np.nanmean(values), values) if empty.any() else values)
-    x = np.empty((len(target.values), len(parts)), dtype)
-    for start in range(0, len(x), 1024):  # turning columns into rows is quickest within the cache
-        x[start : start + 1024] = np.array([part[start : start + 1024] for part in parts], dtype).T
-    y = Tensor(target.values, dtype if (target.values % 1).any() else "int64")
+        if column.ready_at is None:
+            others[len(features)] = column.as_features(kept)
+        named = [f"{name}={label}" for label in column.labels] if column.labels else [name]
+        features += named
+        sources += [column.ready_at or 0] * len(named)
+    x = numbers[kept].take(sources, axis=1)  # the ready columns, and stand-ins for the others
+    for start, values in others.items():
+        x[:, start : start + values.shape[1]] = values
+    answers = target.values[kept]
+    y = Tensor(answers, numbers.dtype if (answers % 1).any() else "int64")
     return Table(wrap(x), y, features, target.labels, categories, lines[gone].tolist())

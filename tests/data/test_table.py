@@ -1,7 +1,7 @@
 import numpy as np
 import pytest
 
-from minnn.data import load_csv
+from minnn.data import cells, load_csv
 
 CLEAN = "size,count,kind\n1.5,2,cat\n-0.25,40,dog\n3,7,cat\n"
 
@@ -149,3 +149,45 @@ def test_a_long_table_keeps_every_row_in_order(load):
 def test_a_bad_option_is_refused(load, option):
     with pytest.raises(ValueError, match=f"{next(iter(option))} must be"):
         load(CLEAN, **option)
+
+
+@pytest.mark.parametrize("row", [0, 17, 38, 39])
+@pytest.mark.parametrize("column", [0, 2])
+@pytest.mark.parametrize(
+    ("cell", "expected"),
+    [
+        ("0.5", 0.5),
+        ('"7"', 7),
+        (" -3 ", -3),
+        ("16777216", 16777216),
+        ("16777217", "line {line} that float32 cannot hold exactly"),
+        ("1e39", "line {line} that float32 cannot hold"),
+        ("", "no value in 1 of its cells, first on line {line}"),
+        ("inf", "'inf' on line {line}"),
+        ("True", "'True' on line {line}"),
+        ('"1,2"', "line {line}"),
+    ],
+)
+def test_an_odd_cell_in_any_piece_is_read_or_named(load, monkeypatch, row, column, cell, expected):
+    monkeypatch.setattr(cells, "PIECE", 6)
+    numbers = np.arange(120.0).reshape(40, 3)
+    rows = [[str(int(number)) for number in line] for line in numbers]
+    rows[row][column] = cell
+    text = "\n".join(map(",".join, [["a", "b", "c"], *rows]))
+    if isinstance(expected, str):
+        with pytest.raises(ValueError, match=expected.format(line=row + 2)):
+            load(text, "b", decimal=".")
+    else:
+        numbers[row, column] = expected
+        assert values(load(text, "b")) == (numbers[:, ::2].tolist(), numbers[:, 1].tolist())
+
+
+def test_a_target_too_long_for_a_float_stays_whole(load):
+    assert values(load(f"a,b\n1,{2**60 + 1}\n2,3\n")) == ([[1], [2]], [2**60 + 1, 3])
+
+
+def test_a_file_that_has_lost_its_labels_is_not_trained_on_another_column(load):
+    text = "1.5,2,0,\n-0.25,40,1,\n3,7,0,\n"
+    with pytest.raises(ValueError, match="last column is empty.* target=2"):
+        load(text, -1)
+    assert values(load(text, 2)) == ([[1.5, 2], [-0.25, 40], [3, 7]], [0, 1, 0])

@@ -77,16 +77,16 @@ def input_gradient(grad: Array, weight: Array, shape: Shape, window: Window) -> 
     grads, kw, stride, span = _as_rows(grad), window.kernel[1], window.stride[0], window.span(0)
     together = _together(kw * channels // 2, window)
     band = _band(weight, None, window, (together + span) // stride + 2)[..., :-1].copy()
-    taps = [window.tap(1, kx, across) for kx in range(kw)]
+    strips = np.empty((_under(0, down, window).stop, kw, channels, across, batch), grad.dtype)
+    for top in range(0, len(strips), together):
+        some = strips[top : top + together]
+        first = max(0, min(top, top + stride - span) // stride)  # the rows that use these strips
+        rows = grads[first : (top + len(some) - 1) // stride + 1]
+        block = _block(band, len(rows), top - first * stride, len(some))
+        np.matmul(block.T, _flat(rows), out=some.reshape(-1, across * batch))
     pixels = np.zeros((height, channels, width, batch), grad.dtype)
-    for top in range(0, _under(0, down, window).stop, together):
-        lines = pixels[top : top + together]
-        first = max(0, min(top, top + stride - span) // stride)  # the rows that use these lines
-        rows = grads[first : (top + len(lines) - 1) // stride + 1]
-        block = _block(band, len(rows), top - first * stride, len(lines))
-        strips = (block.T @ _flat(rows)).reshape(len(lines), kw, channels, across, batch)
-        for kx, tap in enumerate(taps):
-            lines[:, :, tap] += strips[:, kx]
+    for kx in range(kw):
+        pixels[: len(strips), :, window.tap(1, kx, across)] += strips[:, kx]
     return _as_images(pixels, batch)
 
 
