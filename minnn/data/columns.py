@@ -23,11 +23,11 @@ class Column:
 
     values: NDArray[Any]
     labels: list[str] | None = None
-    ready_at: int | None = None  # its position, if it is one of the sheet's columns of numbers
+    ready: bool = False  # whether the first reading, as numbers, has put it in its place
 
     @property
     def empty(self) -> NDArray[np.bool_]:
-        if self.ready_at is not None:
+        if self.ready:
             return np.zeros(len(self.values), bool)
         return np.asarray(np.isnan(self.values))
 
@@ -47,8 +47,8 @@ def from_text(
     cells: Sequence[str], lines: Sequence[int], decimal: str, *, categorical: bool, most: int
 ) -> Column:
     """Read a column that is not plain numbers throughout. It may have ``most`` labels."""
-    cells = [unicodedata.normalize("NFC", cell.strip()) for cell in cells]
-    distinct = set(cells) - {""}
+    tidy = {cell: unicodedata.normalize("NFC", cell.strip()) for cell in set(cells)}
+    cells, distinct = list(map(tidy.__getitem__, cells)), set(tidy.values()) - {""}
     if not distinct:
         raise UnusableError("is empty")
     if categorical:
@@ -90,8 +90,8 @@ def _encoded(cells: list[str], distinct: set[str]) -> Column:
     labels = sorted(distinct)
     if all(is_number(label, ".") for label in labels):
         labels.sort(key=float)
-    code = {label: position for position, label in enumerate(labels)}
-    return Column(np.array([code.get(cell, np.nan) for cell in cells]), labels)
+    code = {"": np.nan} | {label: position for position, label in enumerate(labels)}
+    return Column(np.fromiter(map(code.__getitem__, cells), float, len(cells)), labels)
 
 
 def _not_a_number(cell: str, line: int) -> str:

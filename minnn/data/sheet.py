@@ -7,10 +7,10 @@ header. So the layout is settled here, and pandas is handed rows that it cannot 
 from __future__ import annotations
 
 import csv
-import itertools
 import re
 from collections import Counter
 from collections.abc import Iterable
+from itertools import compress, pairwise
 from typing import Any
 
 SAMPLE = 30  # the rows from which the layout is judged
@@ -26,57 +26,61 @@ class Sheet:
     """The rows of a table, as text, all with the same number of cells."""
 
     def __init__(self, lines: list[str], skip: int, separator: str | None, decimal: str | None):
-        if hint := re.fullmatch(r"sep=(.)\s*", "".join(lines[skip : skip + 1])):  # Excel's
+        if hint := re.fullmatch(r"sep=([\t -~])\s*", "".join(lines[skip : skip + 1])):  # Excel's
             skip, separator = skip + 1, separator or hint[1]
         self.separator = separator or _separator(lines[skip : skip + SAMPLE])
-        self.rows: list[str] = []
-        self.lines: list[int] = []  # where each row starts in the file
+        self.rows = lines[skip:]
+        self.lines = list(range(skip + 1, len(lines) + 1))  # where each row starts in the file
         self.unused_columns = 0  # empty ones on the right, which have been cut off
-        self._gather(lines, skip)
+        self._gather()
         self.sample = [self.cells(row) for row in self.rows[:SAMPLE]]
         self.decimal = decimal or self._decimal_mark()
 
     def cells(self, row: str) -> list[str]:
         return [cell.strip() for cell in next(_reader([row], self.separator))]
 
-    def _gather(self, lines: list[str], skip: int) -> None:
-        blank = re.compile(rf'[\s"{re.escape(self.separator)}]*')
-        widths, rest, number = [], iter(lines[skip:]), skip + 1
-        for row in rest:
-            width, span = row.count(self.separator) + 1, 1
-            if '"' in row:  # quotes may hide separators and line breaks
-                reader = _reader(itertools.chain([row], rest), self.separator, strict=True)
-                try:
-                    width, span = len(next(reader)), reader.line_num
-                except csv.Error as error:
-                    raise ValueError(
-                        f"line {number} has a quote that does not end with its cell ({error}); "
-                        "close it or remove it"
-                    ) from None
-                row = "".join(lines[number - 1 : number - 1 + span])
-            if not blank.fullmatch(row):
-                self.rows.append(row)
-                self.lines.append(number)
-                widths.append(width)
-            number += span
+    def _gather(self) -> None:
+        """Make the lines into rows: none blank, none split by a quoted line break, all as wide."""
+        rows, separator = self.rows, self.separator
+        widths = [row.count(separator) + 1 for row in rows]
+        for at in [at for at, row in enumerate(rows) if '"' in row]:
+            if rows[at]:  # unless it has just been joined to the line before it
+                widths[at] = self._join_quoted(at)
+        blank = re.compile(rf'[\s"{re.escape(separator)}]*')
+        filled = [match is None for match in map(blank.fullmatch, rows)]
+        self.rows, self.lines = list(compress(rows, filled)), list(compress(self.lines, filled))
         if not self.rows:
             raise ValueError("it is empty")
-        self._check_widths(widths)
-        while all(row.rstrip(" \n").endswith(self.separator) for row in self.rows):
+        self._check_widths(list(compress(widths, filled)))
+        while all(row.rstrip(" \n").endswith(separator) for row in self.rows):
             self.rows = [row.rstrip(" \n")[:-1] + "\n" for row in self.rows]
             self.unused_columns += 1
 
+    def _join_quoted(self, at: int) -> int:
+        """Quotes may hide separators and line breaks. Gather the row here, and return its width."""
+        following = map(self.rows.__getitem__, range(at, len(self.rows)))
+        reader = _reader(following, self.separator, strict=True)
+        try:
+            width, span = len(next(reader)), reader.line_num
+        except csv.Error as error:
+            raise ValueError(
+                f"line {self.lines[at]} has a quote that does not end with its cell ({error}); "
+                "close it or remove it"
+            ) from None
+        self.rows[at : at + span] = ["".join(self.rows[at : at + span])] + [""] * (span - 1)
+        return width
+
     def _check_widths(self, widths: list[int]) -> None:
-        usual = Counter(widths).most_common(1)[0][0]
-        start = self.lines[widths.index(usual)]
-        for line, width in zip(self.lines, widths, strict=True):
-            if width != usual:
-                fix = f"If the table starts on line {start}, pass skip_lines={start - 1}; if not, m"
-                raise ValueError(
-                    f"line {line} has {width} cells where most have {usual}. "
-                    f"{fix if line < start else 'M'}end that line: add the missing cells, or "
-                    f"put quotes around a cell that holds a {self.separator!r}"
-                )
+        usual, count = Counter(widths).most_common(1)[0]
+        if count < len(widths):
+            odd = next(at for at, width in enumerate(widths) if width != usual)
+            line, start = self.lines[odd], self.lines[widths.index(usual)]
+            fix = f"If the table starts on line {start}, pass skip_lines={start - 1}; if not, m"
+            raise ValueError(
+                f"line {line} has {widths[odd]} cells where most have {usual}. "
+                f"{fix if line < start else 'M'}end that line: add the missing cells, or "
+                f"put quotes around a cell that holds a {self.separator!r}"
+            )
         if usual == 1:
             raise ValueError("it has only one column; pass the separator, as in separator='|'")
 
@@ -122,7 +126,7 @@ class Sheet:
     def _counts(self, row: list[str]) -> bool:
         """Whether the numbers rise evenly, as in a header of positions or years."""
         numbers = [int(cell) for cell in row if cell.isdecimal()]
-        steps = {after - before for before, after in itertools.pairwise(numbers)}
+        steps = {after - before for before, after in pairwise(numbers)}
         return row == ["0", "1"] or (len(numbers) > 2 and len(steps) == 1 and min(steps) > 0)
 
 

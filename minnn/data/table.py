@@ -56,13 +56,13 @@ def load_csv(
     ``"drop"`` (its row). ``header``, ``separator`` and ``decimal`` are found from the file; where
     it leaves a doubt, the error says what to pass.
     """
-    dtype = np.dtype(dtype)
+    dtype, one_byte = np.dtype(dtype), separator is None or len(separator.encode()) == 1
     for option, value, valid, expected in [
         ("missing", missing, missing in ("error", "fill", "drop"), "'error', 'fill' or 'drop'"),
         ("dtype", dtype.name, dtype in (np.float32, np.float64), "'float32' or 'float64'"),
         ("header", header, isinstance(header, bool | None), "True or False"),  # pandas' 0 is True
         ("skip_lines", skip_lines, isinstance(skip_lines, int) and skip_lines >= 0, "0 or more"),
-        ("separator", separator, separator is None or len(separator) == 1, "one character"),
+        ("separator", separator, one_byte, "one ASCII character"),
         ("decimal", decimal, decimal in (None, ".", ","), "'.' or ','"),
     ]:
         if not valid:
@@ -82,10 +82,11 @@ def load_csv(
         wanted = {name: names.index(name) for name in names if name not in unwanted}
         if goal not in wanted or len(wanted) < 2:
             raise ValueError("drop= must leave the target and at least one other column")
-        numbers = cells.as_numbers(sheet, dtype)
+        features = [position for name, position in wanted.items() if name != goal]
+        numbers = cells.as_numbers(sheet, features, wanted[goal], dtype)
         columns, unusable = _read_columns(sheet, numbers, wanted, goal, encoded)
         _check(columns, unusable, goal, missing, sheet.lines)
-        return _assemble(numbers.values, columns, goal, missing, np.array(sheet.lines))
+        return _assemble(numbers.x, columns, goal, missing, np.array(sheet.lines))
     except (ValueError, csv.Error) as error:
         raise ValueError(f"load_csv: {path}: {error}") from None
 
@@ -93,7 +94,7 @@ def load_csv(
 def _read_lines(path: Path, encoding: str) -> list[str]:
     try:
         with path.expanduser().open(encoding=encoding) as file:
-            lines = file.readlines()
+            lines = [line.removeprefix("\ufeff") for line in file]
     except UnicodeError:
         raise ValueError(
             f"it is not {encoding} text. Pass encoding='cp1252' for Excel's \"CSV\" in Western "
@@ -103,7 +104,7 @@ def _read_lines(path: Path, encoding: str) -> list[str]:
     for number, line in enumerate(lines, 1):
         if "\0" in line:  # pandas would cut the cell short there
             raise ValueError(f"line {number} has a NUL; remove it, or pass the right encoding=")
-    return [line.removeprefix("\ufeff") for line in lines]
+    return lines
 
 
 def _take_names(sheet: Sheet, header: bool) -> list[str]:
@@ -147,7 +148,7 @@ def _read_columns(
 
     Small numbers are ready. Large ones may have been rounded, so they are read again, as is text.
     """
-    dtype = numbers.values.dtype
+    dtype = numbers.x.dtype
     largest = {
         at: np.nan if name in encoded else numbers.largest[at] for name, at in wanted.items()
     }
@@ -155,10 +156,11 @@ def _read_columns(
     wide = {at: v for at, v in wide.items() if v.dtype.kind in "if" and np.isfinite(v).all()}
     ready = {at for at in largest if largest[at] <= last_whole(dtype)}
     text = cells.as_columns(sheet, sorted(largest.keys() - ready - wide.keys()), dtype=str)
-    columns, unusable = {}, {}
+    columns, unusable, features = {}, {}, iter(numbers.x.T)
     for name, at in wanted.items():
+        values = numbers.y if name == goal else next(features)
         if at in ready:
-            columns[name] = Column(numbers.values[:, at], ready_at=at)
+            columns[name] = Column(values, ready=True)
             continue
         try:
             if at in wide:
@@ -227,16 +229,12 @@ def _assemble(
     if len(lines) * sum(map(len, categories.values())) > MAX_VALUES:
         raise ValueError(f"encoding would make over {MAX_VALUES:,} values; drop= the free text")
     features: list[str] = []
-    sources, others = [], {}
-    for name, column in columns.items():
-        if column.ready_at is None:
-            others[len(features)] = column.as_features(kept)
-        named = [f"{name}={label}" for label in column.labels] if column.labels else [name]
-        features += named
-        sources += [column.ready_at or 0] * len(named)
-    x = numbers[kept].take(sources, axis=1)  # the ready columns, and stand-ins for the others
-    for start, values in others.items():
-        x[:, start : start + values.shape[1]] = values
+    widths = [len(column.labels or [name]) for name, column in columns.items()]
+    x = numbers[kept].repeat(widths, axis=1) if categories else numbers[kept]
+    for (name, column), width in zip(columns.items(), widths, strict=True):
+        if not column.ready:
+            x[:, len(features) : len(features) + width] = column.as_features(kept)
+        features += [f"{name}={label}" for label in column.labels] if column.labels else [name]
     answers = target.values[kept]
     y = Tensor(answers, numbers.dtype if (answers % 1).any() else "int64")
     return Table(wrap(x), y, features, target.labels, categories, lines[gone].tolist())

@@ -191,3 +191,10 @@ def test_a_file_that_has_lost_its_labels_is_not_trained_on_another_column(load):
     with pytest.raises(ValueError, match="last column is empty.* target=2"):
         load(text, -1)
     assert values(load(text, 2)) == ([[1.5, 2], [-0.25, 40], [3, 7]], [0, 1, 0])
+
+
+@pytest.mark.parametrize("separator", [",", ";", "\t", "|", " ", ":"])
+@pytest.mark.parametrize("end", ["", "\n"])
+def test_a_table_of_numbers_is_the_same_with_any_separator(load, separator, end):
+    text = ("1.5,2,0\n-3,4e1,1\n5,6,0" + end).replace(",", separator)
+    assert values(load(text, separator=separator)) == ([[1.5, 2], [-3, 40], [5, 6]], [0, 1, 0])
