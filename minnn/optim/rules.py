@@ -1,7 +1,7 @@
 """SGD and Adam. Each rule is one NumPy function: the CPU calls it, the GPU traces it.
 
-A rule writes the next weights into ``new``, and updates its own state in place. A setting that is
-None is switched off, and costs nothing.
+A rule updates its own state in place, and writes the next weights into ``new``, which until then
+holds its intermediate results. A setting that is None is switched off, and costs nothing.
 """
 
 from __future__ import annotations
@@ -50,7 +50,7 @@ class SGD(Optimizer, OptimizerHabits):
 
 
 def sgd(new: Array, weight: Array, grad: Array, lr: Array, decay: Array | None) -> None:
-    np.subtract(weight, np.multiply(lr, _decayed(grad, weight, decay), out=new), out=new)
+    _descend(new, weight, lr, _decayed(grad, weight, decay))
 
 
 def sgd_with_momentum(
@@ -60,8 +60,10 @@ def sgd_with_momentum(
     grad = _decayed(grad, weight, decay)
     velocity *= momentum
     velocity += grad
-    direction = velocity if lookahead is None else grad + lookahead * velocity
-    np.subtract(weight, np.multiply(lr, direction, out=new), out=new)
+    direction = velocity
+    if lookahead is not None:
+        direction = np.add(grad, np.multiply(lookahead, velocity, out=new), out=new)
+    _descend(new, weight, lr, direction)
 
 
 class Adam(Optimizer, OptimizerHabits):
@@ -102,8 +104,14 @@ def adam(
     grads *= beta1
     grads += grad
     squares *= beta2
-    squares += np.square(grad)
-    np.subtract(weight, grads / (np.sqrt(squares) + eps) * rate, out=new)
+    squares += np.square(grad, out=new)
+    spread = np.add(np.sqrt(squares, out=new), eps, out=new)
+    _descend(new, weight, rate, np.divide(grads, spread, out=new))
+
+
+def _descend(new: Array, weight: Array, lr: Array, direction: Array) -> None:
+    """new = weight - lr * direction"""
+    np.subtract(weight, np.multiply(lr, direction, out=new), out=new)
 
 
 def _decayed(grad: Array, weight: Array, decay: Array | None) -> Array:
