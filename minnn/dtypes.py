@@ -53,8 +53,10 @@ def read_numbers(data: object) -> NDArray[Any]:
     return array
 
 
-def to_array(data: object, dtype: DTypeLike | None, requires_grad: bool) -> NDArray[Any]:
-    """Copy ``data`` into a new array: float32, int64 or bool unless ``dtype`` says otherwise."""
+def to_array(
+    data: object, dtype: DTypeLike | None, requires_grad: bool, copy: bool = True
+) -> NDArray[Any]:
+    """``data`` as an array of float32, int64 or bool, unless ``dtype`` says otherwise."""
     array = read_numbers(data)
     default = FLOAT32 if requires_grad else _DEFAULTS[array.dtype.kind]
     dtype = default if dtype is None else checked(dtype)
@@ -62,12 +64,12 @@ def to_array(data: object, dtype: DTypeLike | None, requires_grad: bool) -> NDAr
         limits, low, high = np.iinfo(dtype), array.min().item(), array.max().item()
         if not limits.min <= low <= high <= limits.max:
             raise OverflowError(f"Tensor: values from {low} to {high} do not fit in {dtype}")
-    return array.astype(dtype)
+    return array.astype(dtype, copy=copy)
 
 
 def of_number(number: object) -> DType:
     """A plain number counts only as a float or an integer: it never widens a tensor."""
-    return FLOAT32 if isinstance(number, float | np.floating) else INT64
+    return FLOAT32 if isinstance(number, (float, np.floating)) else INT64
 
 
 def arithmetic(dtypes: Iterable[DType]) -> DType:

@@ -427,35 +427,36 @@ def promote(*operands: Any, floats: bool = False, beside_tensor: bool = False) -
             break
     else:
         return operands  # nearly always
-    types = [dtypes.FLOAT32] if floats else []
+    types, only_numbers = [dtypes.FLOAT32] if floats else [], not beside_tensor
+    for x in operands:
+        if isinstance(x, dtypes.NUMBERS):
+            types.append(dtypes.of_number(x))
+            continue
+        if x is None:
+            raise TypeError(habits.GOT_NONE)
+        only_numbers = False
+        if isinstance(x, Tensor):
+            types.append(x._array.dtype)
+        else:
+            types.append(dtypes.of_number(dtypes.read_numbers(x).dtype.type()))
+    dtype, promoted = dtypes.arithmetic(types), []
     for x in operands:
         if isinstance(x, Tensor):
-            types.append(x.dtype)
-        elif x is None:
-            raise TypeError(habits.GOT_NONE)
+            promoted.append(x if x._array.dtype == dtype else x.astype(dtype))
+        elif isinstance(x, dtypes.NUMBERS) and not only_numbers:
+            promoted.append(dtype.type(x))
         else:
-            sample = x if isinstance(x, dtypes.NUMBERS) else dtypes.read_numbers(x).dtype.type()
-            types.append(dtypes.of_number(sample))
-    dtype = dtypes.arithmetic(types)
-    only_numbers = not beside_tensor and all(isinstance(x, dtypes.NUMBERS) for x in operands)
-
-    def convert(x: Any) -> Any:
-        if isinstance(x, Tensor):
-            return x if x.dtype == dtype else x.astype(dtype)
-        if isinstance(x, dtypes.NUMBERS) and not only_numbers:
-            return dtype.type(x)
-        return Tensor(x, dtype)
-
-    return [convert(x) for x in operands]
+            promoted.append(Tensor(x, dtype))
+    return promoted
 
 
 def apply_elementwise(
     op: Op, *operands: Any, floats: bool = False, out: Tensor | None = None, **options: Any
 ) -> Tensor:
-    """``apply`` for ops whose operands share a type and broadcast against each other."""
+    """``apply`` for ops whose one or two operands share a type and broadcast against each other."""
     promoted = promote(*operands, floats=floats)
-    if len(promoted) > 1:
-        checks.broadcast(op.__name__, *[operand.shape for operand in promoted])
+    if len(promoted) == 2 and promoted[0].shape != promoted[1].shape:
+        checks.broadcast(op.__name__, promoted[0].shape, promoted[1].shape)
     result = apply(op, *promoted, **options)
     return result if out is None else writes.deliver(op.__name__, result, out)
 

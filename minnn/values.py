@@ -58,7 +58,7 @@ class Values(habits.TensorHabits):
         return int(self._array.shape[0])
 
     def _read(self) -> NDArray[Any]:
-        return backend_for(self.device).to_host(self._array)
+        return backend_for(self._array.device).to_host(self._array)
 
     def numpy(self) -> NDArray[Any]:
         """Return a copy as a NumPy array. The tensor must be on the host."""
@@ -76,7 +76,7 @@ class Values(habits.TensorHabits):
 
     def item(self) -> Any:
         """Return the only element as a Python number, from any device."""
-        if self.size != 1:
+        if self._array.size != 1:
             raise ShapeError(
                 f"item: needs exactly one element, got shape {self.shape}; "
                 "reduce with sum() or mean(), or read them all with to_host().numpy()"

@@ -52,9 +52,10 @@ def one_hot(labels: Operand, num_classes: int | None = None) -> Tensor:
     labels = labels.astype("int64")
     classes = max(1, int(labels.max()) + 1) if num_classes is None else num_classes
     classes = checks.count("one_hot", "num_classes", classes)
-    backend_for(labels.device).check_range(labels._array, 0, classes, labels_out_of_range(classes))
-    hot: Tensor = labels[..., None] == Tensor(np.arange(classes), device=labels.device)
-    return hot.astype("float32")
+    backend, column = backend_for(labels.device), labels._array.reshape((*labels.shape, 1))
+    backend.check_range(column, 0, classes, labels_out_of_range(classes))
+    each = backend.from_host(np.arange(classes), labels.device)
+    return wrap(backend.map(lambda label, each: (label == each).astype(np.float32), column, each))
 
 
 def same_rows(name: str, *operands: Operand) -> list[Tensor]:

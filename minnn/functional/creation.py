@@ -65,7 +65,7 @@ def arange(
     if step == 0:
         raise ValueError("arange: the step cannot be 0")
     values = np.arange(0, start, step) if stop is None else np.arange(start, stop, step)
-    return Tensor(values, dtype, device, requires_grad)
+    return _adopt(values, dtype, device, requires_grad)
 
 
 @shape_first
@@ -84,7 +84,7 @@ def uniform(
     values = randomness.stream.generator.random(checks.new_shape("uniform", shape), _real(dtype))
     values *= high - low
     values += low
-    return Tensor(values, dtype, device, requires_grad)
+    return _adopt(values, dtype, device, requires_grad)
 
 
 @shape_first
@@ -104,7 +104,7 @@ def normal(
     values = randomness.stream.generator.standard_normal(size, _real(dtype))
     values *= std
     values += mean
-    return Tensor(values, dtype, device, requires_grad)
+    return _adopt(values, dtype, device, requires_grad)
 
 
 @shape_first
@@ -115,7 +115,15 @@ def bernoulli(
     if not 0 <= p <= 1:
         raise ValueError(f"bernoulli: p must lie in [0, 1], got {p}")
     draws = randomness.stream.generator.random(checks.new_shape("bernoulli", shape))
-    return Tensor(draws < p, dtype, device)
+    return _adopt(draws < p, dtype, device, False)
+
+
+def _adopt(values: object, dtype: DTypeLike | None, device: str, requires_grad: bool) -> Tensor:
+    """``Tensor(values, ...)`` without its copy, for an array that nobody else has."""
+    array = dtypes.to_array(values, dtype, requires_grad, copy=False)
+    tensor = wrap(backend_for(device).from_host(array, device))
+    tensor.requires_grad = requires_grad
+    return tensor
 
 
 def _one(shape: tuple[Size, ...]) -> Size:

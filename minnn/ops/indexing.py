@@ -20,6 +20,10 @@ from minnn.ops.layout import embed, inverse, move
 
 def index(backend: Backend, x: Array, *, key: tuple[Any, ...]) -> Result:
     """y = x[key]"""
+    if len(key) == 1 and getattr(key[0], "shape", None) and x.ndim:
+        picks = keys.own_copy(key[0])
+        if not keys.is_mask(picks) or picks.shape == x.shape[: picks.ndim]:
+            return _whole_rows(backend, x, picks)
     shape, parsed = x.shape, keys.parse(key, x.shape)
     viewed = x[parsed.view]
     if not parsed.arrays:
@@ -34,6 +38,25 @@ def index(backend: Backend, x: Array, *, key: tuple[Any, ...]) -> Result:
         return embed(backend, table.unfold(total), shape, parsed.view)
 
     return table.from_rows(table.take(viewed)), [for_x]
+
+
+def _whole_rows(backend: Backend, x: Array, picks: Array) -> Result:
+    """``x[positions]`` or ``x[mask]``: the usual case, in which x is its own table."""
+    shape, by_mask = x.shape, keys.is_mask(picks)
+    if by_mask:
+        table = x.reshape((picks.size, *shape[picks.ndim :]))
+        rows = move(np.flatnonzero(move(picks, "cpu")), x.device)
+    else:
+        _check_range(picks, shape[0])
+        table, rows = x, backend.map(_from_start, move(picks, x.device), np.int64(shape[0]))
+    flat, (length, *row) = rows.reshape(-1), table.shape
+
+    def for_x(grad: Array) -> Array:
+        total = backend.full((length, *row), 0, grad.dtype, grad.device)
+        backend.put_rows(total, flat, grad.reshape((flat.size, *row)), add=not by_mask)
+        return total.reshape(shape)
+
+    return backend.take_rows(table, flat).reshape((*rows.shape, *row)), [for_x]
 
 
 def assign(backend: Backend, x: Array, value: Array, *, key: tuple[Any, ...]) -> Result:
@@ -130,8 +153,13 @@ class Table:
 
 
 def _next_digit(rows: Array, positions: Array, length: Array) -> Array:
-    """A row's number has one digit per indexed axis. A negative position counts from the end."""
-    return rows * length + (positions + (positions < 0) * length)
+    """A row's number has one digit per indexed axis."""
+    return rows * length + _from_start(positions, length)
+
+
+def _from_start(positions: Array, length: Array) -> Array:
+    """A negative position counts from the end."""
+    return positions + (positions < 0) * length
 
 
 def _check_range(positions: Array, length: int) -> None:

@@ -77,25 +77,29 @@ def binary_cross_entropy(backend: Backend, p: Array, target: Array) -> Result:
     _check_unit(backend, p, "binary_cross_entropy: probabilities must lie in [0, 1]; for raw "
                 "scores use binary_cross_entropy_with_logits")  # fmt: skip
     _check_unit(backend, target, "binary_cross_entropy: targets must lie in [0, 1]")
-    y = backend.map(lambda p, t: (t - 1) * _held(np.log1p(-p)) - t * _held(np.log(p)), p, target)
+    y = backend.map(lambda p, t: (t - 1) * _held(_log1p(-p)) - t * _held(np.log(p)), p, target)
     return y, (
         lambda grad: backend.map(
             lambda g, p, t: (p - t) / np.maximum((1 - p) * p, 1e-12) * g, grad, p, target
         ),
-        lambda grad: backend.map(
-            lambda g, p: (_held(np.log1p(-p)) - _held(np.log(p))) * g, grad, p
-        ),
+        lambda grad: backend.map(lambda g, p: (_held(_log1p(-p)) - _held(np.log(p))) * g, grad, p),
     )
 
 
 def binary_cross_entropy_with_logits(backend: Backend, x: Array, target: Array) -> Result:
     """y = binary_cross_entropy(sigmoid(x), target), in a form in which exp cannot overflow"""
     _check_unit(backend, target, "binary_cross_entropy_with_logits: targets must lie in [0, 1]")
-    y = backend.map(lambda x, t: np.maximum(x, 0) - x * t + np.log1p(np.exp(-np.abs(x))), x, target)
+    y = backend.map(lambda x, t: np.maximum(x, 0) - x * t + _log1p(np.exp(-np.abs(x))), x, target)
     return y, (
         lambda grad: backend.map(lambda g, x, t: (1 / (1 + np.exp(-x)) - t) * g, grad, x, target),
         lambda grad: backend.map(lambda g, x: -g * x, grad, x),
     )
+
+
+def _log1p(x: Array) -> Array:
+    """ln(1 + x), with what the sum rounded away put back. On most CPUs this outruns log1p."""
+    rounded = 1 + x
+    return np.log(rounded) + (x - (rounded - 1)) / np.maximum(rounded, 0.5)
 
 
 def _held(logarithm: Array) -> Array:

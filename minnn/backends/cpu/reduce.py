@@ -2,9 +2,6 @@
 
 from __future__ import annotations
 
-from functools import lru_cache
-from typing import Any
-
 import numpy as np
 
 from minnn.backends.interface import Array, Shape
@@ -14,7 +11,8 @@ LONG = 64
 
 
 def reduce(combine: np.ufunc, x: Array, axes: Shape) -> Array:
-    if combine is not np.add or not axes:
+    one_short_run = len(axes) == x.ndim and x.size <= 16 * LONG and x.flags.forc
+    if combine is not np.add or one_short_run or not axes:
         return np.asarray(combine.reduce(x, axes, keepdims=True))
     if len(axes) == 1:
         return _sum(x, axes[0])
@@ -27,20 +25,16 @@ def reduce(combine: np.ufunc, x: Array, axes: Shape) -> Array:
 
 
 def _sum(x: Array, axis: int) -> Array:
-    length = x.shape[axis]
-    # Neighbours in memory are added in many lanes at once, each with its own total.
-    longest = 16 * LONG if x.strides[axis] == x.itemsize else LONG
+    length, in_runs = x.shape[axis], x.strides[axis] == x.itemsize
+    longest = 16 * LONG if in_runs else LONG  # a run is added in many lanes, each with its total
     if length > longest:
         return _sum_in_blocks(x.swapaxes(0, axis), longest).swapaxes(0, axis)
-    if x.size > LONG * LONG and x.ndim == 2 and x.dtype.kind == "f" and x.flags.forc:
-        ones = _ones(length, x.dtype)  # as a product, BLAS does it several times as fast
-        return x.dot(ones)[:, None] if axis else ones.dot(x)[None]
+    if in_runs and x.size > LONG * LONG and x.dtype.kind == "f":
+        # NumPy starts a loop for each run. As a product with ones, BLAS does them all at once.
+        runs = x.swapaxes(-1, axis)
+        sums = runs.reshape(-1, length) @ np.ones(length, x.dtype)
+        return sums.reshape(*runs.shape[:-1], 1).swapaxes(-1, axis)
     return np.add.reduce(x, axis, keepdims=True)
-
-
-@lru_cache(maxsize=64)
-def _ones(length: int, dtype: np.dtype[Any]) -> Array:
-    return np.ones(length, dtype)
 
 
 def _sum_in_blocks(x: Array, block: int) -> Array:
