@@ -1,15 +1,11 @@
 """minnn: a small neural-network library, on NumPy or on its own CUDA kernels."""
 
+import importlib
 from typing import TYPE_CHECKING
 
-from minnn import data, habits, nn, optim, plot, tensor
+from minnn import data, habits, nn, optim, tensor
 from minnn.autograd import no_grad
 from minnn.backends import devices, synchronize
-from minnn.checkpoint import load, save
-from minnn.debug.explain import explain
-from minnn.debug.gradcheck import gradcheck
-from minnn.debug.nans import detect_nan
-from minnn.debug.profile import profile
 from minnn.errors import DeviceError, ShapeError
 from minnn.functional.algebra import (
     argmax,
@@ -92,6 +88,28 @@ __all__ = [
     "transpose", "uniform", "use_matmul", "where", "zeros", "zeros_like",
 ]  # fmt: skip
 
-if not TYPE_CHECKING:  # a type checker would take every misspelt name for real
-    __getattr__ = habits.missing_from(__name__)
+#: Tools beside the training path, by module. They load at first use, to keep the import quick.
+_TOOLS = {
+    "load": "checkpoint", "save": "checkpoint", "detect_nan": "debug.nans",
+    "explain": "debug.explain", "gradcheck": "debug.gradcheck", "profile": "debug.profile",
+}  # fmt: skip
+
+if TYPE_CHECKING:  # with a __getattr__, a type checker would take every misspelt name for real
+    from minnn import plot
+    from minnn.checkpoint import load, save
+    from minnn.debug.explain import explain
+    from minnn.debug.gradcheck import gradcheck
+    from minnn.debug.nans import detect_nan
+    from minnn.debug.profile import profile
+else:
     tensor.__class__ = habits.TensorModule
+
+    def __getattr__(name: str) -> object:
+        if name in ("checkpoint", "plot"):
+            return importlib.import_module(f"minnn.{name}")
+        if name in _TOOLS:
+            return getattr(importlib.import_module(f"minnn.{_TOOLS[name]}"), name)
+        return habits.missing_from(__name__)(name)
+
+    def __dir__() -> list[str]:
+        return sorted({*globals(), *__all__})

@@ -1,6 +1,7 @@
 """Inputs on which libraries like this one have gone wrong, with the right results."""
 
 import gc
+import itertools
 import math
 import tracemalloc
 
@@ -373,3 +374,48 @@ def test_batch_norm_gives_the_same_outputs_from_its_state(device):
     assert values(fresh.eval()(x)) != values(trained.eval()(x))
     fresh.load_state_dict(trained.state_dict())
     assert values(fresh(x)) == values(trained(x))
+
+
+@pytest.mark.parametrize(("rows", "inner", "columns"), list(itertools.product((1, 3), repeat=3)))
+@pytest.mark.parametrize(("left", "right"), [(0.0, np.nan), (np.inf, 0.0)])
+def test_a_product_never_skips_what_a_zero_meets(device, rows, inner, columns, left, right):
+    a = minnn.full((rows, inner), left, device=device)
+    assert np.isnan(read(a @ minnn.full((inner, columns), right, device=device))).all()
+
+
+@pytest.mark.parametrize("position", range(4))
+def test_a_nan_wins_its_pooling_window_and_takes_the_gradient(leaf, position):
+    pixels = np.array([3.0, 9, 1, 2])
+    pixels[position] = np.nan
+    x = leaf(pixels.reshape(1, 1, 2, 2))
+    pooled = minnn.max_pool2d(x, 2)
+    pooled.backward()
+    assert math.isnan(pooled.item())
+    np.testing.assert_array_equal(read(x.grad).ravel(), np.isnan(pixels))
+
+
+@pytest.mark.parametrize("logit", [0.5, 8.0, 17.0, 30.0, 80.0])
+def test_a_sure_and_right_answer_keeps_the_digits_of_its_tiny_loss(tensor, logit):
+    loss = minnn.binary_cross_entropy_with_logits(tensor([logit]), tensor([1.0]))
+    assert loss.item() == pytest.approx(math.log1p(math.exp(-logit)), rel=1e-5, abs=0)
+    loss = minnn.binary_cross_entropy(tensor([math.exp(-logit)]), tensor([0.0]))
+    assert loss.item() == pytest.approx(-math.log1p(-math.exp(-logit)), rel=1e-5, abs=0)
+
+
+def test_ops_are_quiet_and_leave_numpys_settings_to_the_user():
+    class Spy(minnn.Function):
+        def forward(self, x):
+            seen.append((np.geterr(), np.getbufsize()))
+            return x
+
+        backward = forward
+
+    seen, x = [], Tensor([3e38], requires_grad=True)
+    with np.errstate(all="raise"):
+        own = np.geterr(), np.getbufsize()
+        for _ in range(2):
+            Spy.apply(x * x).backward()
+        optim.SGD([x], lr=10).step()
+        assert seen == [own] * 4
+        assert (np.geterr(), np.getbufsize()) == own
+    assert x.item() == -math.inf

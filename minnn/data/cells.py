@@ -4,7 +4,6 @@ from __future__ import annotations
 
 import io
 import os
-from concurrent.futures import ThreadPoolExecutor
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -26,6 +25,8 @@ class Numbers(NamedTuple):
 
 def as_numbers(sheet: Sheet, features: list[int], goal: int, dtype: np.dtype[Any]) -> Numbers:
     """All the cells at once. Pandas parses on one core, so several pieces are parsed at a time."""
+    from concurrent.futures import ThreadPoolExecutor  # here, so that `import minnn` stays quick
+
     rows, width = len(sheet.rows), len(sheet.sample[0])
     x, y = np.empty((rows, len(features)), dtype), np.empty(rows, dtype)
     last_row = sheet.rows[-1].split(sheet.separator)

@@ -16,7 +16,7 @@ from typing import Any
 import numpy as np
 
 from minnn.functional import algebra, elementwise, losses, network
-from minnn.ops import dropout, matmul, normalize
+from minnn.ops import conv_plan, dropout, matmul, normalize
 from minnn.tensor import Tensor, apply
 
 Make = Callable[..., Tensor]  # from lengths to a trainable tensor, on the device being explained
@@ -48,7 +48,7 @@ ARGUMENTS: dict[str, Callable[[Make], tuple[Any, ...]]] = {
 
 #: Calls of the ops that have no function of their own, but a layer, an operator or a method.
 OTHERS: dict[str, Callable[[Make], Callable[[], Tensor]]] = {
-    "linear": lambda make: partial(apply, matmul.linear, make(2, 2), make(2, 2), make(2)),
+    "linear": lambda make: partial(apply, matmul.linear, make(1, 2, 2), make(2, 2), make(2)),
     "dropout": lambda make: partial(apply, dropout.dropout, make(2), p=0.5, key=np.uint32(0)),
     "batch_norm": lambda make: partial(
         apply, normalize.batch_norm, make(2, 2), make(2), make(2), eps=1e-5, statistics=[]
@@ -56,7 +56,7 @@ OTHERS: dict[str, Callable[[Make], Callable[[], Tensor]]] = {
     "negative": lambda make: make(2).__neg__,
     "compare": lambda make: partial(make(2).__lt__, make(2)),
     "logical": lambda make: partial((make(2) > 0).__and__, make(2) > 0),
-    "index": lambda make: partial(make(2, 2).__getitem__, [1, 0]),
+    "index": lambda make: partial(lambda x: x[[1, 0]][:, [0]], make(2, 2)),
     "assign": lambda make: partial(_assigned, make(2, 2).clone(), make(2)),
     "fill": lambda make: partial(make(2).detach().clone().fill, 0),
     "clone": lambda make: make(2).clone,
@@ -91,6 +91,7 @@ def _explanation(name: str) -> str:
     from minnn.backends.cuda import runtime_for
 
     call = _example(name, "cpu")
+    conv_plan.remembered.cache_clear()  # or only a first convolution would show its planning
     with _functions_run() as functions:
         _backward(call())
     ops = [code for code, module in functions.items() if module.startswith("minnn.ops.")]

@@ -44,9 +44,6 @@ class Linear(Layer):
             checks.floats("Linear", as_tensor(x)._array)
         return apply(linear, *operands)
 
-    def _settings(self) -> str:
-        return super()._settings() + (", bias=False" if self.bias is None else "")
-
 
 class Flatten(Layer):
     """Turns (N, ...) into (N, features), one row for each sample."""

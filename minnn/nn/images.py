@@ -52,11 +52,10 @@ class Conv2d(Layer):
         geometry = self.stride, self.padding, self.dilation
         return conv2d(x, self.weight, self.bias, *geometry, self.algorithm)
 
-    def _settings(self) -> str:
+    def _settings(self) -> list[str]:
         usual = {"stride": (1, 1), "padding": (0, 0), "dilation": (1, 1), "algorithm": "auto"}
         shown = [f"{self.in_channels}, {self.out_channels}, kernel_size={self.kernel_size}"]
-        shown += [f"{n}={getattr(self, n)!r}" for n in usual if getattr(self, n) != usual[n]]
-        return ", ".join(shown + ["bias=False"] * (self.bias is None))
+        return shown + [f"{n}={getattr(self, n)!r}" for n in usual if getattr(self, n) != usual[n]]
 
 
 class _Pool(Layer):

@@ -159,11 +159,11 @@ class Layer(LayerHabits):
         """
         print(summary.table(self, input_shape))
 
-    def _settings(self) -> str:
+    def _settings(self) -> list[str]:
         """What stands in the brackets of the repr."""
         plain = (bool, int, float, str, tuple)
         shown = [(n, v) for n, v in vars(self).items() if isinstance(v, plain) and n != "training"]
-        return ", ".join(f"{n}={v!r}" for n, v in shown if not any(_walk([(n, v)], (self,))))
+        return [f"{n}={v!r}" for n, v in shown if not any(_walk([(n, v)], (self,)))]
 
     def __repr__(self) -> str:
         lines, inside = [], "\0"
@@ -172,7 +172,8 @@ class Layer(LayerHabits):
                 lines.append(f"({name}): {member!r}")
                 inside = name + "."
         if not lines:
-            return f"{type(self).__name__}({self._settings()})"
+            no_bias = ["bias=False"] if vars(self).get("bias", True) is None else []
+            return f"{type(self).__name__}({', '.join(self._settings() + no_bias)})"
         return f"{type(self).__name__}(\n{textwrap.indent(chr(10).join(lines), '  ')}\n)"
 
 

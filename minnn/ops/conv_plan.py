@@ -4,7 +4,8 @@ from __future__ import annotations
 
 import functools
 import math
-from collections.abc import Callable
+from collections.abc import Hashable
+from typing import cast
 
 from minnn.backends.interface import Backend, Convolution, Pair, Shape, Window
 from minnn.errors import ShapeError
@@ -70,7 +71,7 @@ class Plan:
         self.pieces = [slice(start, start + self.batch) for start in range(0, x[0], self.batch)]
 
 
-_remembered: Callable[..., Plan] = functools.lru_cache(maxsize=256)(Plan)
+remembered = functools.lru_cache(maxsize=256)(Plan)
 
 
 def plan_for(
@@ -78,8 +79,8 @@ def plan_for(
     stride: Size2d, padding: Size2d, dilation: Size2d, algorithm: str,
 ) -> Plan:  # fmt: skip
     """A layer asks the same at every step, so each plan is made once."""
-    return _remembered(
-        backend, x, weight, itemsize,
+    return remembered(
+        cast(Hashable, backend), x, weight, itemsize,
         checks.pair("conv2d", "stride", stride, 1),
         checks.pair("conv2d", "padding", padding, 0),
         checks.pair("conv2d", "dilation", dilation, 1),

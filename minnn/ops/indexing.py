@@ -20,10 +20,9 @@ from minnn.ops.layout import embed, inverse, move
 
 def index(backend: Backend, x: Array, *, key: tuple[Any, ...]) -> Result:
     """y = x[key]"""
-    if len(key) == 1 and getattr(key[0], "shape", None) and x.ndim:
-        picks = keys.own_copy(key[0])
-        if not keys.is_mask(picks) or picks.shape == x.shape[: picks.ndim]:
-            return _whole_rows(backend, x, picks)
+    picks = keys.own_copy(key[0]) if len(key) == 1 and x.ndim else None
+    if keys.picks_rows(picks, x.shape):
+        return _whole_rows(backend, x, picks)
     shape, parsed = x.shape, keys.parse(key, x.shape)
     viewed = x[parsed.view]
     if not parsed.arrays:

@@ -81,6 +81,13 @@ def own_copy(part: Any) -> Any:
     return array if array.dtype == INT64 else backend_for(array.device).astype(array, INT64)
 
 
+def picks_rows(part: Any, shape: Shape) -> bool:
+    """Whether this is an array of positions, or a mask that fits the first axes."""
+    if not _is_array(part) or not part.ndim:
+        return False
+    return not is_mask(part) or tuple(part.shape) == shape[: part.ndim]
+
+
 def is_mask(part: Any) -> bool:
     return _is_array(part) and part.dtype.kind == "b"
 

@@ -201,3 +201,12 @@ def test_a_wrong_call_says_what_to_change(kernel_device):
         minnn.launch(tiled, x, x, grid=2 // TILE, **sizes)
     with pytest.raises(DeviceError, match="to_device"):
         minnn.launch(tiled, x.to_host(), x.to_host(), grid=1, **sizes)
+
+
+def test_your_product_may_use_minnns_and_serves_the_graph_that_it_helped_to_build():
+    w = minnn.ones((2, 3), requires_grad=True)
+    with minnn.use_matmul(lambda a, b: 10 * (a @ b)):
+        y = minnn.ones((1, 2)) @ w
+    y.sum().backward()
+    assert_close(y, np.full((1, 3), 20))
+    assert_close(w.grad, np.full((2, 3), 10))

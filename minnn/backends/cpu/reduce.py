@@ -11,11 +11,11 @@ LONG = 64
 
 
 def reduce(combine: np.ufunc, x: Array, axes: Shape) -> Array:
+    if combine is np.add and len(axes) == 1:
+        return _sum(x, axes[0])
     one_short_run = len(axes) == x.ndim and x.size <= 16 * LONG and x.flags.forc
     if combine is not np.add or one_short_run or not axes:
         return np.asarray(combine.reduce(x, axes, keepdims=True))
-    if len(axes) == 1:
-        return _sum(x, axes[0])
     if len(axes) == x.ndim:
         return _sum(x.ravel("K"), 0).reshape((1,) * x.ndim)
     # Outermost axis first: whole rows are then added at a time, and the rest is small.
