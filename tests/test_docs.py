@@ -28,7 +28,8 @@ def exported(module):
 
 
 def members(cls):
-    real = [name for name, value in vars(cls).items() if not isinstance(value, habits.Instead)]
+    defined = [item for base in cls.__mro__ for item in vars(base).items()]
+    real = [name for name, value in defined if not isinstance(value, habits.Instead)]
     return [OTHER_SPELLINGS.get(name, name) for name in real]
 
 

@@ -32,7 +32,7 @@ def full(shape: Shape, value: Any, dtype: np.dtype[Any], device: str) -> Array:
 
 
 def empty_like(x: Array, shape: Shape | None = None) -> Array:
-    return np.empty_like(x) if shape is None else np.empty_like(x, shape=shape)
+    return np.empty_like(x, shape=shape)
 
 
 def full_like(x: Array, value: Any, shape: Shape | None = None) -> Array:
