@@ -166,3 +166,12 @@ def _step(optimizer, pairs: list) -> None:
     for parameter, grad in pairs:
         parameter.grad = grad
     optimizer.step()
+
+
+def bare_numpy(size: str) -> Iterator[Case]:
+    """NumPy's own functions, without minnn: what an op that calls one cannot beat."""
+    a, b = values(*MATRICES[size]), values(*MATRICES[size])
+    for name in ["add", "maximum", "sqrt", "exp", "log", "log1p", "sign", "sum"]:
+        arrays = (a, b) if name in ("add", "maximum") else (a - 0.5 if name == "sign" else a,)
+        theirs = partial(getattr(torch, name), *map(torch.tensor, arrays))
+        yield f"np.{name}", partial(getattr(np, name), *arrays), theirs

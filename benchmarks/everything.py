@@ -34,23 +34,32 @@ def all_cases(folder: Path):
                 yield name, size, ours, theirs
 
 
-def time_cases(only: str, worst: int | None) -> None:
+def timed(cases, only: str, worst: int | None = None, ours: str = "minnn") -> list[tuple]:
+    """Print the cases whose name contains ``only``, worst first, and return them."""
     results = []
-    with tempfile.TemporaryDirectory() as folder:
-        for name, size, ours, theirs in all_cases(Path(folder)):
-            if only.lower() in name.lower():
-                pair = []
-                for work in (ours, theirs):
-                    # Each library's idle threads spin for a while, and would slow the other down.
-                    time.sleep(0.15 if size == "large" else 0.01)
-                    pair.append(seconds(work))
-                results.append((pair[1] / pair[0], name, size, *pair))
+    for name, size, *works in cases:
+        if only.lower() in name.lower():
+            pair = []
+            for work in works:
+                # Each library's idle threads spin for a while, and would slow the other down.
+                time.sleep(0.15 if size == "large" else 0.01)
+                pair.append(seconds(work))
+            results.append((pair[1] / pair[0], name, size, *pair))
     results.sort()
     rows = [
-        [f"{ratio:.2f}x", name, size, f"{1e6 * ours:,.0f}", f"{1e6 * theirs:,.0f}"]
-        for ratio, name, size, ours, theirs in results
+        [f"{ratio:.2f}x", name, size, *(f"{1e6 * each:,.0f}" for each in pair)]
+        for ratio, name, size, *pair in results
     ]
-    print_table(["ratio", "work", "size", "minnn, us", "peer, us"], rows[:worst])
+    if rows:
+        print_table(["ratio", "work", "size", f"{ours}, us", "peer, us"], rows[:worst])
+    return results
+
+
+def time_cases(only: str, worst: int | None) -> None:
+    import cases
+
+    with tempfile.TemporaryDirectory() as folder:
+        results = timed(all_cases(Path(folder)), only, worst)
     for size in ("small", "large"):
         if ratios := [result[0] for result in results if result[2] == size]:
             print(
@@ -58,6 +67,7 @@ def time_cases(only: str, worst: int | None) -> None:
                 f"{sum(r >= 1 for r in ratios)} ahead, "
                 f"{sum(r < 0.5 for r in ratios)} over 2x behind"
             )
+    timed([(name, "large", *pair) for name, *pair in cases.bare_numpy("large")], only, ours="NumPy")
 
 
 def main() -> None:

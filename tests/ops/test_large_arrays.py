@@ -29,6 +29,8 @@ CASES = [
     ("BatchNorm1d", [ROWS, 457, 457], {}),
     ("max_pool2d", [IMAGES], {"kernel_size": 2}),
     ("max_pool2d", [IMAGES], {"kernel_size": 3, "stride": 2, "padding": 1}),
+    ("max_pool2d", [(50, 13, 37, 30)], {"kernel_size": 2}),  # in unequal blocks of channels
+    ("max_pool2d", [(50, 13, 37, 30)], {"kernel_size": (3, 1), "stride": 2}),
     ("avg_pool2d", [IMAGES], {"kernel_size": 2}),
     ("local_response_norm", [IMAGES], {"size": 3, "alpha": 0.5}),
     ("reshape", [IMAGES], {"shape": (50, -1)}),

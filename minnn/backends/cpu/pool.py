@@ -2,13 +2,14 @@
 
 from __future__ import annotations
 
-import functools
-
 import numpy as np
 
 from minnn.backends.cpu.layout import full_like
 from minnn.backends.interface import Array, Gradient, Pair, Window
 from minnn.backends.select import masked
+
+#: Channels are pooled about this many pixels at a time, which then stay in the cache.
+BLOCK = 400_000
 
 
 def max_pool(x: Array, window: Window, padding: Pair, training: bool) -> tuple[Array, Gradient]:
@@ -21,25 +22,34 @@ def max_pool(x: Array, window: Window, padding: Pair, training: bool) -> tuple[A
     (down, across), (kh, kw) = window.places(shape), window.kernel
     rows = [window.tap(0, ky, down) for ky in range(kh)]
     columns = [window.tap(1, kx, across) for kx in range(kw)]
-    # Down and then across takes kh + kw passes, where tap by tap would take kh * kw.
-    tallest = functools.reduce(np.maximum, [x[:, :, row] for row in rows])
-    best = functools.reduce(np.maximum, [tallest[..., column] for column in columns])
     taps = [(..., row, column) for row in rows for column in columns]
-    wins = _wins([x[tap] for tap in taps], best) if training else []  # while x is in the cache
+
+    best, wins = np.empty_like(x, shape=(batch, channels, down, across)), []
+    step = max(1, BLOCK * channels // max(1, x.size))
+    blocks = [np.s_[:, first : first + step] for first in range(0, channels, step)]
+    for block in blocks:
+        # Down and then across takes kh + kw passes, where tap by tap would take kh * kw.
+        tallest = _largest([x[block][:, :, row] for row in rows])
+        _largest([tallest[..., column] for column in columns], out=best[block])
+        if training:
+            wins.append(_wins([x[block][tap] for tap in taps], best[block]))
 
     def gradient(grad: Array) -> Array:
         if grad.strides != best.strides:  # mixing memory orders would slow every pass below
             grad, given = np.empty_like(best), grad
             grad[...] = given
-        if window.kernel == window.stride:  # each pixel is in one window, or beyond the last
+        tiled = window.kernel == window.stride
+        if tiled:  # each pixel is in one window, but for those beyond the last
             result = np.empty_like(best, shape=shape)
             result[:, :, rows[-1].stop :] = result[..., columns[-1].stop :] = 0
-            for tap, won in zip(taps, wins, strict=True):
-                masked(grad, won, out=result[tap])
         else:
             result = full_like(best, 0, shape)
-            for tap, won in zip(taps, wins, strict=True):
-                result[tap] += masked(grad, won)
+        for block, masks in zip(blocks, wins, strict=True):
+            for tap, won in zip(taps, masks, strict=True):
+                if tiled:
+                    masked(grad[block], won, out=result[block][tap])
+                else:
+                    result[block][tap] += masked(grad[block], won)
         # A window of nothing but -inf leaves its gradient on the padding. Pass it to a pixel.
         if py:
             result[:, :, py] += result[:, :, :py].sum(2)
@@ -48,6 +58,13 @@ def max_pool(x: Array, window: Window, padding: Pair, training: bool) -> tuple[A
         return result[inside]
 
     return best, gradient
+
+
+def _largest(parts: list[Array], out: Array | None = None) -> Array:
+    out = np.maximum(parts[0], parts[-1], out=out)
+    for part in parts[1:-1]:
+        np.maximum(out, part, out=out)
+    return out
 
 
 def _wins(taps: list[Array], best: Array) -> list[Array]:

@@ -1,15 +1,15 @@
-"""Write the kernel for a traced formula. For ``relu`` it comes out as::
+"""Write the kernel for a traced formula. For ``np.square`` it comes out as::
 
 @cuda.jit(device=True)
-def formula(x):
-    t0 = float32(x if x >= float32(0.0) or x != x else float32(0.0))
+def formula(a):
+    t0 = float32(a * a)
     return t0
 
 @cuda.jit
-def relu(out, x):
+def square_kernel(out, a):
     i = cuda.grid(1)
     if i < out.size:
-        out[i] = formula(x[i])
+        out[i] = formula(a[i])
 """
 
 from __future__ import annotations
