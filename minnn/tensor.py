@@ -2,6 +2,7 @@
 
 A tensor is a *value*: no array that it can see is ever written again. Whatever looks like a write
 gives that one tensor a new array, so arrays are shared freely and a graph never goes stale.
+Its shape and the ways to read it are in ``values.py``, and the rules for writes in ``writes.py``.
 """
 
 from __future__ import annotations
@@ -387,8 +388,8 @@ def _as_mask(value: Operand) -> Any:
 def apply(op: Op, *operands: Any, **options: Any) -> Tensor:
     """Run ``op`` on the arrays of the tensors among ``operands``, and record it in the graph."""
     arrays: list[Array] = []
-    backend: Backend | None = cpu
-    parents, positions = [], []
+    parents, positions = [], []  # the nodes of the operands that need a gradient, and their places
+    all_on_host = True
     for operand in operands:
         if isinstance(operand, Tensor):
             if operand._node is not None:
@@ -396,9 +397,9 @@ def apply(op: Op, *operands: Any, **options: Any) -> Tensor:
                 positions.append(len(arrays))
             operand = operand._array
             if type(operand) is not np.ndarray:
-                backend = None
+                all_on_host = False
         arrays.append(operand)
-    backend = backend or _common_backend(op.__name__, operands)
+    backend = cpu if all_on_host else _common_backend(op.__name__, operands)
     run = watched("forward", op.__name__, op) if observers else op
     value, gradients = tuned().run(run, backend, *arrays, **options)
     result = wrap(value)

@@ -27,6 +27,7 @@ def as_numbers(sheet: Sheet, features: list[int], goal: int, dtype: np.dtype[Any
     """All the cells at once. Pandas parses on one core, so several pieces are parsed at a time."""
     from concurrent.futures import ThreadPoolExecutor  # here, so that `import minnn` stays quick
 
+    require("pandas", "load_csv")  # before any thread needs it
     rows, width = len(sheet.rows), len(sheet.sample[0])
     x, y = np.empty((rows, len(features)), dtype), np.empty(rows, dtype)
     last_row = sheet.rows[-1].split(sheet.separator)
