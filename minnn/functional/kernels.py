@@ -93,6 +93,8 @@ class use_matmul(Observer):
             return work
 
         def with_own_backend(backend: Backend, *arrays: Array) -> Any:
+            if isinstance(backend, SimpleNamespace):  # a block inside this one has put in its own
+                return work(backend, *arrays)
             own = SimpleNamespace(**vars(backend) | {"matmul": partial(self._matmul, backend)})
             return work(own, *arrays)
 

@@ -210,3 +210,11 @@ def test_your_product_may_use_minnns_and_serves_the_graph_that_it_helped_to_buil
     y.sum().backward()
     assert_close(y, np.full((1, 3), 20))
     assert_close(w.grad, np.full((2, 3), 10))
+
+
+def test_of_two_nested_products_the_inner_one_serves():
+    a = minnn.ones((1, 1))
+    with minnn.use_matmul(lambda a, b: a + 1):
+        with minnn.use_matmul(lambda a, b: a + 2):
+            assert (a @ a).item() == 3
+        assert (a @ a).item() == 2
