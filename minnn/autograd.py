@@ -67,7 +67,7 @@ class Node:
 def _is_part(array: Array) -> bool:
     """Whether this is a view of a large array, so that keeping it would keep all that memory."""
     memory = array.base if array.device == "cpu" else array.buffer
-    return memory is not None and getattr(memory, "size", 0) > SMALL
+    return getattr(memory, "size", 0) > SMALL
 
 
 def backward(root: Node, grad: Array) -> list[tuple[Node, Array]]:

@@ -97,7 +97,7 @@ def binary_cross_entropy_with_logits(backend: Backend, x: Array, target: Array) 
 
 
 def _log1p(x: Array) -> Array:
-    """ln(1 + x), with what the sum rounded away put back. On most CPUs this outruns log1p."""
+    """ln(1 + x), with what the sum rounded away put back. NumPy's log1p can be far slower."""
     rounded = 1 + x
     return np.log(rounded) + (x - (rounded - 1)) / np.maximum(rounded, 0.5)
 
