@@ -123,6 +123,10 @@ def fixed(*shapes, **options):
     return lambda draw: ([draw.floats(shape) for shape in shapes], options)
 
 
+def smoothed(inputs):
+    return lambda draw: (inputs(draw)[0], {"label_smoothing": draw.choice(0.1, 0.65, 1.0)})
+
+
 def with_ties(draw):
     arrays, options = two()(draw)
     return [np.array(array.round()) for array in arrays], options
@@ -433,6 +437,8 @@ SMALL = [
     row("local_response_norm", F + "local_response_norm", neighbouring_channels),
     row("cross_entropy", F + "cross_entropy", scores_and_labels),
     row("cross_entropy/probabilities", F + "cross_entropy", scores_and_probabilities),
+    row("cross_entropy/smoothed", F + "cross_entropy", smoothed(scores_and_labels)),
+    row("cross_entropy/both", F + "cross_entropy", smoothed(scores_and_probabilities)),
     row("nll_loss", F + "nll_loss", scores_and_labels),
     row("mse_loss", F + "mse_loss", alike((-2, 2), (-2, 2))),
     row("binary_cross_entropy", F + "binary_cross_entropy", alike(UNIT, UNIT)),

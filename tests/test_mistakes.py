@@ -189,6 +189,7 @@ HABITS = [
     ("model.train(x)", "minnn.fit(model"),
     ("model.eval(x, y)", "minnn.evaluate(model"),
     ("model.summary(x)", "x[:1].shape"),
+    ("minnn.cross_entropy(x, y, label_smoothing=10)", "from 0 to 1"),
     ("minnn.cross_entropy(y, x)", "the labels second"),
     ("minnn.cross_entropy(x.argmax(1), y)", "without argmax"),
     ("optim.SGD(model.parameters, 0.1)", "model.parameters()"),

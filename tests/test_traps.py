@@ -151,8 +151,9 @@ def test_huge_logits_of_both_signs(leaf, tensor):
 
 
 @pytest.mark.parametrize("target", [[1], [[0.0, 1.0, 0.0]]], ids=["label", "probabilities"])
-def test_equal_huge_logits(tensor, target):
-    loss = minnn.cross_entropy(tensor([[3e8] * 3]), tensor(target))
+@pytest.mark.parametrize("smoothing", [0, 0.1])
+def test_equal_huge_logits(tensor, target, smoothing):
+    loss = minnn.cross_entropy(tensor([[3e8] * 3]), tensor(target), label_smoothing=smoothing)
     assert loss.item() == pytest.approx(math.log(3))
 
 

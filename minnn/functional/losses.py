@@ -12,11 +12,15 @@ from minnn.ops import losses as ops
 from minnn.tensor import Operand, Tensor, apply, as_tensor, promote
 
 
-def cross_entropy(logits: Operand, target: Operand) -> Tensor:
+def cross_entropy(logits: Operand, target: Operand, *, label_smoothing: float = 0.0) -> Tensor:
     """``-log(softmax(logits)[label])``, for raw scores of shape (N, C).
 
     ``target`` holds integer labels of shape (N,), or probabilities of shape (N, C).
+    ``label_smoothing`` is the share of each target that is spread evenly over all classes, which
+    keeps a network from growing sure of every training example.
     """
+    if not 0 <= label_smoothing <= 1:
+        raise ValueError(f"cross_entropy: label_smoothing is from 0 to 1, got {label_smoothing}")
     scores, target = promote(logits, floats=True)[0], as_tensor(target)
     _warn_after("softmax", scores, "cross_entropy applies softmax itself", "remove the Softmax")
     if scores._array.ndim == 1 and as_tensor(logits).dtype.kind != "f":
@@ -25,8 +29,11 @@ def cross_entropy(logits: Operand, target: Operand) -> Tensor:
             "outputs (rows, classes) come first, without argmax, and the labels second"
         )
     if target._array.dtype.kind == "f" and scores.ndim == 2 and target.shape == scores.shape:
+        if label_smoothing:
+            target = target * (1 - label_smoothing) + label_smoothing / max(1, scores.shape[1])
         return -(log_softmax(scores) * target).sum(axis=1).mean()
-    return apply(ops.cross_entropy, scores, _labels("cross_entropy", target))
+    labels = _labels("cross_entropy", target)
+    return apply(ops.cross_entropy, scores, labels, smoothing=label_smoothing)
 
 
 def nll_loss(log_probabilities: Operand, target: Operand) -> Tensor:

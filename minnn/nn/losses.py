@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from minnn.functional import losses
+from minnn.habits import advised
 from minnn.nn.layer import Layer
 from minnn.tensor import Operand, Tensor
 
@@ -10,8 +11,15 @@ from minnn.tensor import Operand, Tensor
 class CrossEntropyLoss(Layer):
     """``cross_entropy``: raw scores (N, C) against labels (N,) or probabilities (N, C)."""
 
+    label_smoothing = 0.0
+
+    @advised
+    def __init__(self, *, label_smoothing: float = 0.0) -> None:
+        if label_smoothing:  # the repr shows only what is set
+            self.label_smoothing = label_smoothing
+
     def forward(self, logits: Operand, target: Operand) -> Tensor:
-        return losses.cross_entropy(logits, target)
+        return losses.cross_entropy(logits, target, label_smoothing=self.label_smoothing)
 
 
 class NLLLoss(Layer):

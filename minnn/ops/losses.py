@@ -9,12 +9,32 @@ from minnn.errors import ShapeError
 from minnn.ops import Result
 
 
-def cross_entropy(backend: Backend, logits: Array, labels: Array) -> Result:
+def cross_entropy(backend: Backend, logits: Array, labels: Array, *, smoothing: float) -> Result:
     """y = the mean over rows i of -log_softmax(logits)[i, labels[i]]"""
     error = check_labels("cross_entropy", logits.shape, labels)
     # The gradient, (softmax - one_hot) / rows, is a by-product of the forward pass.
     loss, slope = backend.cross_entropy(logits, labels, error)
+    if smoothing:
+        loss, slope = _smoothed(backend, logits, loss, slope, smoothing)
     return loss, [lambda grad: backend.map(np.multiply, slope, grad)]
+
+
+def _smoothed(
+    backend: Backend, logits: Array, loss: Array, slope: Array, smoothing: float
+) -> tuple[Array, Array]:
+    """Blend a loss and its slope with those against a target that is even over the classes."""
+    log_p, real = backend.softmax(logits, 1, 1.0, log=True), logits.dtype.type
+    total = backend.reduce(np.add, log_p, (0, 1)).reshape(())
+    kept, per_row, per_class = (
+        real(1 - smoothing), real(smoothing / logits.shape[0]), real(smoothing / logits.size)
+    )  # fmt: skip
+    return (
+        backend.map(lambda loss, total, a, c: loss * a - total * c, loss, total, kept, per_class),
+        backend.map(
+            lambda slope, log_p, a, b, c: slope * a + np.exp(log_p) * b - c,
+            slope, log_p, kept, per_row, per_class,
+        ),
+    )  # fmt: skip
 
 
 def nll_loss(backend: Backend, log_probabilities: Array, labels: Array) -> Result:

@@ -89,6 +89,12 @@ def test_a_loss_equals_pytorchs(torch, device, name):
     assert_close(loss, getattr(torch.nn, name)()(torch.tensor(output), torch.tensor(target)))
 
 
+def test_the_cross_entropy_layer_smooths_labels():
+    loss = nn.CrossEntropyLoss(label_smoothing=0.2)
+    assert_close(loss([[np.log(3), 0]], [0]), -0.9 * np.log(0.75) - 0.1 * np.log(0.25))
+    assert repr(loss) == "CrossEntropyLoss(label_smoothing=0.2)"
+
+
 def test_softmax_takes_a_beta():
     assert_close(nn.Softmax(beta=2)(Tensor([[0, np.log(3) / 2]])), [[0.25, 0.75]])
 
