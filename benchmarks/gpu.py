@@ -51,7 +51,7 @@ def fingerprint(model_name: str, device: str, rows: str) -> None:
     optimizer = recipe.optimizer(model, recipe.sizes.lr, 1000)
     options = {"epochs": 1, "batch_size": recipe.sizes.batch_size, "progress": False}
     with minnn.profile() as p:
-        minnn.fit(model, x, y, loss=minnn.cross_entropy, optimizer=optimizer, **options)
+        minnn.fit(model, x, y, loss=recipe.loss(), optimizer=optimizer, **options)
         minnn.predict(model, x[:1000]).to_host()
     weights = b"".join(w.to_host().numpy().tobytes() for w in model.parameters())
     digest = hashlib.sha256(weights).hexdigest()[:12]

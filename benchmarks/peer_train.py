@@ -13,7 +13,7 @@ from importlib import resources
 
 import numpy as np
 
-EPOCHS, BATCH, RATE = 5, 128, 0.3
+EPOCHS, BATCH, RATE, SMOOTHING = 3, 200, 0.6, 0.05
 
 
 def read(prefix: str) -> tuple[np.ndarray, np.ndarray]:
@@ -28,10 +28,12 @@ def read(prefix: str) -> tuple[np.ndarray, np.ndarray]:
 def schedule(rows: int):
     """Each step's rate and rows."""
     random, starts = np.random.default_rng(0), range(0, rows, BATCH)
+    steps = EPOCHS * len(starts)
     for epoch in range(EPOCHS):
         order = random.permutation(rows)
         for step, start in enumerate(starts, epoch * len(starts)):
-            yield RATE * (1 - step / (EPOCHS * len(starts))), order[start : start + BATCH]
+            rate = RATE * min((step + 1) / (0.2 * steps), (steps - step) / (0.8 * steps), 1)
+            yield rate, order[start : start + BATCH]
 
 
 def with_torch(x: np.ndarray, y: np.ndarray, x_test: np.ndarray) -> np.ndarray:
@@ -39,26 +41,26 @@ def with_torch(x: np.ndarray, y: np.ndarray, x_test: np.ndarray) -> np.ndarray:
     from torch import nn
 
     torch.manual_seed(0)
-    model = nn.Sequential(nn.Linear(784, 256), nn.ReLU(), nn.Linear(256, 10))
+    model = nn.Sequential(nn.Linear(784, 200), nn.ReLU(), nn.Linear(200, 10))
     optimizer = torch.optim.SGD(model.parameters(), RATE, 0.9, nesterov=True, fused=True)
     for rate, rows in schedule(len(x)):
         optimizer.param_groups[0]["lr"] = rate
         optimizer.zero_grad()
-        outputs = model(torch.from_numpy(x[rows]))
-        nn.functional.cross_entropy(outputs, torch.from_numpy(y[rows])).backward()
+        outputs, labels = model(torch.from_numpy(x[rows])), torch.from_numpy(y[rows])
+        nn.functional.cross_entropy(outputs, labels, label_smoothing=SMOOTHING).backward()
         optimizer.step()
     return model(torch.from_numpy(x_test)).detach().numpy()
 
 
 def with_jax(x: np.ndarray, y: np.ndarray, x_test: np.ndarray) -> np.ndarray:
     import jax
-    import jax.numpy as jnp
 
     def model(p, inputs):
         return jax.nn.relu(inputs @ p[0] + p[1]) @ p[2] + p[3]
 
     def loss(p, inputs, labels):
-        return -jnp.take_along_axis(jax.nn.log_softmax(model(p, inputs)), labels[:, None], 1).mean()
+        targets = jax.nn.one_hot(labels, 10) * (1 - SMOOTHING) + SMOOTHING / 10
+        return -(jax.nn.log_softmax(model(p, inputs)) * targets).sum(1).mean()
 
     def step(state, rate, inputs, labels):
         grads = jax.grad(loss)(state[0], inputs, labels)
@@ -67,7 +69,7 @@ def with_jax(x: np.ndarray, y: np.ndarray, x_test: np.ndarray) -> np.ndarray:
         return moved, velocity
 
     random = np.random.default_rng(0)
-    shapes = [((784, 256), 784), (256, 784), ((256, 10), 256), (10, 256)]
+    shapes = [((784, 200), 784), (200, 784), ((200, 10), 200), (10, 200)]
     params = [np.float32(random.uniform(-1, 1, shape) / fan**0.5) for shape, fan in shapes]
     state, run = (params, [np.zeros_like(p) for p in params]), jax.jit(step, donate_argnums=0)
     for rate, rows in schedule(len(x)):

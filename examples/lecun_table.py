@@ -27,11 +27,6 @@ def squared_error(scores: Tensor, labels: Tensor) -> Tensor:
     return minnn.mse_loss(scores, minnn.data.one_hot(labels, 10))
 
 
-def smoothed_cross_entropy(scores: Tensor, labels: Tensor) -> Tensor:
-    """Aiming at 91% instead of 100% keeps the network from growing sure of every training image."""
-    return minnn.cross_entropy(scores, 0.9 * minnn.data.one_hot(labels, 10) + 0.01)
-
-
 @dataclass
 class Row:
     name: str
@@ -45,7 +40,7 @@ class Row:
     weight_decay: float = 0
 
 
-LENET = MODELS["lenet"]  # what `minnn train --model lenet` uses
+LENET = MODELS["lenet"]  # the network and the sizes of `minnn train --model lenet`
 ROWS = [
     Row("linear", 12.0, "trained with cross-entropy", mlp, epochs=1, lr=0.1),
     Row(
@@ -58,7 +53,8 @@ ROWS = [
     ),
     Row(
         "800 hidden, cross-entropy", 1.6, "ReLU units, smoothed labels, dropout on the pixels",
-        lambda: mlp(800, dropout=0.1), epochs=12, lr=0.5, loss=smoothed_cross_entropy,
+        lambda: mlp(800, dropout=0.1), epochs=12, lr=0.5,
+        loss=nn.CrossEntropyLoss(label_smoothing=0.1),
     ),
     Row(
         "LeNet-5", 0.95,

@@ -15,7 +15,7 @@ def linear(shape: Sequence[int], classes: int) -> nn.Sequential:
 
 def mlp(shape: Sequence[int], classes: int) -> nn.Sequential:
     return nn.Sequential(
-        nn.Flatten(), nn.Linear(math.prod(shape), 256), nn.ReLU(), nn.Linear(256, classes)
+        nn.Flatten(), nn.Linear(math.prod(shape), 200), nn.ReLU(), nn.Linear(200, classes)
     )
 
 
@@ -57,17 +57,28 @@ class Recipe:
     build: Callable[[Sequence[int], int], nn.Sequential]
     sizes: Sizes
     sim: Sizes  # the little that it takes to pass 90% on MNIST, for the slow simulator
+    smoothing: float = 0
     weight_decay: float = 0
 
+    def loss(self) -> nn.CrossEntropyLoss:
+        return nn.CrossEntropyLoss(label_smoothing=self.smoothing)
+
     def optimizer(self, model: nn.Layer, lr: float, steps: int) -> optim.SGD:
-        """SGD with Nesterov momentum, and a rate that falls from ``lr`` to zero over ``steps``."""
-        schedule = optim.linear_decay(lr, steps)
-        return optim.SGD(model.parameters(), schedule, 0.9, self.weight_decay, nesterov=True)
+        """SGD with Nesterov momentum. The rate climbs to ``lr`` over the first fifth of the steps,
+        since large steps at the start kill ReLUs, and falls to zero over the rest."""
+
+        def rate(step: int) -> float:
+            return lr * min((step + 1) / (0.2 * steps), max(0, steps - step) / (0.8 * steps), 1)
+
+        return optim.SGD(model.parameters(), rate, 0.9, self.weight_decay, nesterov=True)
 
 
 # Chosen by training on MNIST's first 50,000 training images and measuring on the other 10,000.
 MODELS = {
     "linear": Recipe(linear, Sizes(3, 128, 0.2), sim=Sizes(1, 64, 0.2, limit=19_200)),
-    "mlp": Recipe(mlp, Sizes(5, 128, 0.3), sim=Sizes(1, 64, 0.3, limit=6400)),
-    "lenet": Recipe(lenet, Sizes(10, 64, 0.05), Sizes(1, 16, 0.02, limit=2000), weight_decay=3e-4),
-}
+    "mlp": Recipe(mlp, Sizes(3, 200, 0.6), sim=Sizes(1, 64, 0.3, limit=6400), smoothing=0.05),
+    "lenet": Recipe(
+        lenet, Sizes(10, 64, 0.05), sim=Sizes(1, 16, 0.02, limit=2000),
+        smoothing=0.05, weight_decay=3e-4,
+    ),
+}  # fmt: skip

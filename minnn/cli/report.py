@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from pathlib import Path
 
-from minnn import Tensor, plot
+from minnn import Tensor
 from minnn.data.idx import Examples
 from minnn.training.loop import Trainer
 
@@ -12,6 +12,8 @@ from minnn.training.loop import Trainer
 def write_report(path: Path, title: str, trainer: Trainer, test: Examples, scores: Tensor) -> None:
     """Draw the loss, the first layer's weights, the confusion matrix and the worst mistakes."""
     from matplotlib.figure import Figure  # not pyplot, which would look for a screen
+
+    from minnn import plot
 
     page = Figure(figsize=(12, 10), layout="constrained")
     page.suptitle(title, size="xx-large")

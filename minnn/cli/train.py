@@ -35,7 +35,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     add("--data", metavar="mnist|fashion|FOLDER", help="FOLDER has IDX files (default: mnist)")
     add("--epochs", type=count, metavar="N", help="passes through the training set")
     add("--batch-size", type=count, metavar="ROWS", help="images in each step")
-    add("--lr", type=positive_number, help="the first learning rate; it falls to zero")
+    add("--lr", type=positive_number, help="the peak learning rate; it then falls to zero")
     add("--seed", type=whole_number(0, 2**64 - 1), metavar="N", help="(default: 0)")
     add("--limit", type=count, metavar="ROWS", help="cut the training and the test set")
     add("--out", type=Path, metavar="DIR", help="save the model each epoch, and a report")
@@ -85,7 +85,7 @@ def _load(source: str) -> tuple[Examples, Examples]:
 
 
 def _count_classes(*labels: Tensor) -> int:
-    if len(np.unique(labels[0])) < 2:
+    if labels[0].min() == labels[0].max():
         raise ValueError("every training image has the same label, so there is nothing to learn")
     return 1 + max(int(each.max()) for each in labels)
 
@@ -100,13 +100,15 @@ def _choose(args: argparse.Namespace, images: Tensor) -> Options:
             f"sim runs every thread in turn, so this trains on part of the data, {sim.limit:,} of "
             f"{len(images):,} images; --limit sets how many"
         )
-    epochs, batch_size = args.epochs or sizes.epochs, args.batch_size or sizes.batch_size
+    epochs, limit = args.epochs or sizes.epochs, args.limit or sizes.limit
+    rows = min(len(images), limit or len(images))  # few need small batches, to make enough steps
+    batch_size = args.batch_size or min(sizes.batch_size, max(32, rows // 100))
     # Smaller batches, and larger or brighter images than MNIST's, diverge at the recipe's rate.
     lr = sizes.lr * min(1, batch_size / sizes.batch_size)
     if args.data not in (None, "mnist"):
         sample = images[:: 1 + len(images) // 1000]
         lr /= max(1, (sample * sample).sum().item() / len(sample) / MNIST_INK)
-    lr, limit = args.lr or float(f"{lr:.2g}"), args.limit or sizes.limit
+    lr = args.lr or float(f"{lr:.2g}")
     return Options(name, epochs, batch_size, lr, args.seed or 0, limit, test_sample)
 
 
@@ -132,7 +134,7 @@ def _prepare(options: Options, train: Examples, classes: int) -> Trainer:
     model = recipe.build(x.shape[1:], classes).to_device(options.device)
     steps = options.epochs * len(spans(len(x), options.batch_size))
     optimizer = recipe.optimizer(model, options.lr, steps)
-    return Trainer(model, x, y, minnn.cross_entropy, optimizer, options.batch_size)
+    return Trainer(model, x, y, recipe.loss(), optimizer, options.batch_size)
 
 
 def _train(trainer: Trainer, options: Options, folder: Folder | None) -> None:
@@ -156,8 +158,9 @@ def _accuracy(trainer: Trainer, options: Options, scores: Tensor, labels: Tensor
     wrong = float(np.mean(scores.numpy().argmax(axis=1) != labels.numpy()))
     guessing = wrong > 0.9 * (1 - np.bincount(labels.numpy()).max() / len(labels))
     # Cross-entropy is so stable that a run can explode, lose its ReLUs and never reach NaN.
-    worst, untrained = max(trainer.history.loss), np.log(scores.shape[1])
-    if worst > (2 if guessing else 100) * untrained:
+    losses = trainer.history.loss
+    worst, untrained = max(losses), np.log(scores.shape[1])
+    if worst > 100 * untrained or (guessing and worst > min(2 * untrained, 1.25 * losses[0])):
         raise _diverged(options, f"the loss rose from {untrained:.2g} to {worst:.3g}")
     if guessing:
         print("this is little better than guessing: try more --epochs, or another --lr")

@@ -57,7 +57,8 @@ sys.exit(main(sys.argv[2:]))
 
 @pytest.mark.parametrize("stop", [signal.SIGINT, getattr(signal, "SIGKILL", signal.SIGTERM)])
 def test_a_stopped_run_resumes_to_the_same_bytes(cli, make_set, tmp_path, no_report, stop):
-    command = ["train", "--model", "lenet", "--data", make_set(), "--epochs", "4", "--out"]
+    command = ["train", "--model", "lenet", "--data", make_set(), "--epochs", "4"]
+    command += ["--batch-size", "64", "--out"]  # five steps an epoch
     whole, parts = tmp_path / "whole", tmp_path / "parts"
     expected = cli(*command, whole).out[-1]
     stopped = subprocess.run(

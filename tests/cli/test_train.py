@@ -59,6 +59,25 @@ def test_any_size_of_image_and_number_of_classes_trains(cli, make_set, name, sha
     assert accuracy(result.out) > 90
 
 
+@pytest.mark.parametrize(
+    ("options", "sizes"),
+    [
+        ("--limit 1000", "--batch-size 32 --lr 0.096"),
+        ("--limit 5000", "--batch-size 50 --lr 0.15"),
+        ("--limit 1000 --batch-size 100", "--batch-size 100 --lr 0.3"),
+    ],
+)
+def test_a_small_set_is_cut_into_small_batches(cli, options, sizes):
+    lines = cli("train", *options.split()).out
+    assert lines[0].endswith(sizes)
+    assert accuracy(lines) > 78
+
+
+def test_the_rate_climbs_to_its_peak_and_falls_to_zero():
+    rate = MODELS["linear"].optimizer(minnn.nn.Linear(1, 1), lr=8, steps=10).lr
+    assert [rate(step) for step in range(12)] == pytest.approx([4, 8, 8, 7, 6, 5, 4, 3, 2, 1, 0, 0])
+
+
 def test_fashion_is_asked_for_by_name(cli, make_set, monkeypatch):
     monkeypatch.setattr(minnn.data, "fashion_mnist", lambda: minnn.data.load_idx(make_set()))
     assert "300 training" in cli("train", "--data", "fashion").out[0]
