@@ -10,6 +10,7 @@ from __future__ import annotations
 import os
 from collections.abc import Callable
 
+import floors
 import numpy as np
 from workloads import Workload
 
@@ -209,6 +210,8 @@ CONTESTANTS: dict[str, Callable[..., Epoch]] = {
     "minnn-fit": minnn_fit,
     "minnn-graph": minnn_graph,
     "minnn-loop": minnn_loop,
+    "floor-products": floors.products,
+    "floor-by-hand": floors.by_hand,
     "torch": lambda *a: torch_epoch(*a, "plain"),
     "torch-tuned": lambda *a: torch_epoch(*a, "tuned"),
     "torch-1-thread": lambda *a: torch_epoch(*a, "one-thread"),

@@ -17,6 +17,7 @@ import sys
 import time
 from collections import defaultdict
 
+import floors
 from contestants import CONTESTANTS
 from machine import ENVIRONMENT, print_table
 from workloads import RACE, VARIANTS, WORKLOADS, load
@@ -55,8 +56,8 @@ def race(workload: str, names: list[str], device: str, epochs: int) -> Times:
 
 
 def ratios(times: Times, device: str) -> dict[str, float]:
-    """Each minnn contestant against the fastest of each group of peers."""
-    peers = [name for name in times if not name.startswith("minnn")]
+    """Each minnn contestant, and each floor, against the fastest of each group of peers."""
+    peers = [name for name in times if not name.startswith(("minnn", "floor"))]
     groups = {"the fastest PyTorch": [name for name in peers if name.startswith("torch")]}
     groups |= {name: [name] for name in peers if name == "torch-tuned"}
     groups |= {name: [name] for name in peers if name == "torch" and device == "cuda"}
@@ -106,6 +107,8 @@ def main() -> None:
     for _ in range(args.repeats):
         for workload in args.workloads or (VARIANTS if args.variants else RACE):
             entered = [name for name in names if workload in RACE or "jax" not in name]
+            if args.device != "cpu" or not floors.suits(WORKLOADS[workload]):
+                entered = [name for name in entered if "floor" not in name]
             results[workload].append(race(workload, entered, args.device, args.epochs))
     report(results, args.device)
 
