@@ -144,18 +144,19 @@ def _names_of(keys: Key | Iterable[Key], names: list[str]) -> set[str]:
 def _read_columns(
     sheet: Sheet, numbers: cells.Numbers, wanted: dict[str, int], goal: str, encoded: set[str]
 ) -> tuple[dict[str, Column], dict[str, str]]:
-    """The columns that can be used, and the reason for each that cannot.
-
-    Small numbers are ready. Large ones may have been rounded, so they are read again, as is text.
-    """
+    """The columns that can be used, and the reason for each that cannot."""
     dtype = numbers.x.dtype
-    largest = {
-        at: np.nan if name in encoded else numbers.largest[at] for name, at in wanted.items()
+    numeric = {at for name, at in wanted.items() if name not in encoded}
+    # Small numbers are ready. Large ones may have been rounded, so they are read again.
+    ready = {at for at in numeric if numbers.largest[at] <= last_whole(dtype)}
+    large = sorted(at for at in numeric if numbers.largest[at] > last_whole(dtype))
+    wide = {
+        at: values
+        for at, values in cells.as_columns(sheet, large).items()
+        if values.dtype.kind in "if" and np.isfinite(values).all()
     }
-    wide = cells.as_columns(sheet, [at for at in largest if largest[at] > last_whole(dtype)])
-    wide = {at: v for at, v in wide.items() if v.dtype.kind in "if" and np.isfinite(v).all()}
-    ready = {at for at in largest if largest[at] <= last_whole(dtype)}
-    text = cells.as_columns(sheet, sorted(largest.keys() - ready - wide.keys()), dtype=str)
+    # All the rest is read again as text.
+    text = cells.as_columns(sheet, sorted({*wanted.values()} - ready - wide.keys()), dtype=str)
     columns, unusable, features = {}, {}, iter(numbers.x.T)
     for name, at in wanted.items():
         values = numbers.y if name == goal else next(features)

@@ -9,6 +9,7 @@ from numpy.typing import DTypeLike
 
 from minnn import dtypes, randomness
 from minnn.backends import backend_for
+from minnn.backends.interface import Array
 from minnn.habits import shape_first
 from minnn.ops import checks
 from minnn.tensor import Operand, Tensor, as_tensor, wrap
@@ -27,9 +28,8 @@ def full(
     """A tensor with ``value`` everywhere. Without ``dtype``, the value decides the type."""
     chosen = dtypes.to_array(value, dtype, requires_grad).dtype
     scalar = dtypes.exact("full", value, chosen)
-    tensor = wrap(backend_for(device).full(checks.new_shape("full", shape), scalar, chosen, device))
-    tensor.requires_grad = requires_grad
-    return tensor
+    array = backend_for(device).full(checks.new_shape("full", shape), scalar, chosen, device)
+    return _leaf(array, requires_grad)
 
 
 def zeros(
@@ -121,7 +121,11 @@ def bernoulli(
 def _adopt(values: object, dtype: DTypeLike | None, device: str, requires_grad: bool) -> Tensor:
     """``Tensor(values, ...)`` without its copy, for an array that nobody else has."""
     array = dtypes.to_array(values, dtype, requires_grad, copy=False)
-    tensor = wrap(backend_for(device).from_host(array, device))
+    return _leaf(backend_for(device).from_host(array, device), requires_grad)
+
+
+def _leaf(array: Array, requires_grad: bool) -> Tensor:
+    tensor = wrap(array)
     tensor.requires_grad = requires_grad
     return tensor
 

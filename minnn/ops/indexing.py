@@ -20,10 +20,10 @@ from minnn.ops.layout import embed, inverse, move
 
 def index(backend: Backend, x: Array, *, key: tuple[Any, ...]) -> Result:
     """y = x[key]"""
-    picks = keys.own_copy(key[0]) if len(key) == 1 and x.ndim else None
-    if keys.picks_rows(picks, x.shape):
-        return _whole_rows(backend, x, picks)
-    shape, parsed = x.shape, keys.parse(key, x.shape)
+    parts = [keys.own_copy(part) for part in key]
+    if len(parts) == 1 and keys.picks_rows(parts[0], x.shape):
+        return _whole_rows(backend, x, parts[0])
+    shape, parsed = x.shape, keys.parse(parts, x.shape)
     viewed = x[parsed.view]
     if not parsed.arrays:
         return viewed, [lambda grad: embed(backend, grad, shape, parsed.view)]
@@ -60,14 +60,15 @@ def _whole_rows(backend: Backend, x: Array, picks: Array) -> Result:
 
 def assign(backend: Backend, x: Array, value: Array, *, key: tuple[Any, ...]) -> Result:
     """y = a copy of x, with y[key] = value"""
-    only: Any = keys.own_copy(key[0]) if len(key) == 1 and not value.shape else None
+    parts = [keys.own_copy(part) for part in key]
+    only: Any = parts[0] if len(parts) == 1 and not value.shape else None
     if keys.is_mask(only) and only.shape == x.shape:  # x[x < 0] = 0, with no need to read the mask
         mask = move(only, x.device)
         return backend.map(lambda mask, value, x: np.where(mask, value, x), mask, value, x), (
             lambda grad: backend.map(lambda g, mask: masked(g, ~mask), grad, mask),
             lambda grad: backend.map(lambda g, mask: masked(g, mask), grad, mask),
         )
-    parsed = keys.parse(key, x.shape)
+    parsed = keys.parse(parts, x.shape)
     view, viewed = parsed.view, x[parsed.view].shape
     table = Table(backend, viewed, parsed, x.device) if parsed.arrays else None
     target = viewed if table is None else table.picked_shape

@@ -28,8 +28,8 @@ class Key(NamedTuple):
     lands_at: int  # the axis of the result at which the arrays' own axes go
 
 
-def parse(key: tuple[Any, ...], shape: Shape) -> Key:
-    parts = [own_copy(part) for part in key]
+def parse(parts: list[Any], shape: Shape) -> Key:
+    """Take apart a key whose parts have been through ``own_copy``."""
     view: list[Any] = []
     arrays: dict[int, Array] = {}
 
@@ -83,7 +83,7 @@ def own_copy(part: Any) -> Any:
 
 def picks_rows(part: Any, shape: Shape) -> bool:
     """Whether this is an array of positions, or a mask that fits the first axes."""
-    if not _is_array(part) or not part.ndim:
+    if not _is_array(part) or not part.ndim or not shape:
         return False
     return not is_mask(part) or tuple(part.shape) == shape[: part.ndim]
 

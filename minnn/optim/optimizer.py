@@ -87,7 +87,7 @@ class Optimizer:
 
     def step(self) -> None:
         """Update every parameter that has a gradient."""
-        lr = self._rate_at(self.steps)
+        lr = self.rate
         work = watched("update", type(self).__name__, self._update) if observers else self._update
         for (update, _, _), parameters in self._alike().items():
             arrays = tuned().run(work, self._rule(lr, update + 1), parameters)
