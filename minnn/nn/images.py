@@ -43,7 +43,9 @@ class Conv2d(Layer):
         self.dilation = checks.pair("Conv2d", "dilation", dilation, 1)
         self.algorithm = algorithm
         shape = (out_channels, in_channels, *self.kernel_size)
-        self.weight = Parameter(init.default(shape, math.prod(shape[1:])))
+        weight = init.default(shape, math.prod(shape[1:])).numpy()
+        # Stored as (kh, kw, C, F), the order in which the CPU multiplies it and finds its gradient.
+        self.weight = Parameter(weight.transpose(2, 3, 1, 0).copy().transpose(3, 2, 0, 1))
         self.bias = Parameter(init.default(out_channels, math.prod(shape[1:]))) if bias else None
 
     def forward(self, x: Operand) -> Tensor:

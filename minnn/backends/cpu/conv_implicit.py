@@ -14,6 +14,7 @@ ends with a row of ones, which makes the bias one more weight.
 
 from __future__ import annotations
 
+import functools
 import math
 from typing import NamedTuple
 
@@ -48,12 +49,15 @@ def forward(x: Unrolled, weight: Array, bias: Array | None, window: Window) -> A
     """A few output rows at a time: a block of the band times the strips under those rows."""
     filters, down = len(weight), window.places(x.images.shape)[0]
     together = _together(filters, window)
-    band = _band(weight, bias, window, together)
+    kernel_rows = _kernel_rows(weight, x.strips.shape[1])
+    if bias is not None:
+        kernel_rows[0, -1] = bias
+    block = _block(kernel_rows, _pattern(window, together, range(_under(0, together, window).stop)))
     out = np.empty((down, filters, x.strips.shape[2]), weight.dtype)
     for row in range(0, down, together):
-        rows = out[row : row + together]
-        under = x.strips[_under(row, len(rows), window)]
-        np.matmul(_block(band, len(rows), 0, len(under)), _flat(under), out=_flat(rows))
+        under = _flat(x.strips[_under(row, together, window)])
+        rows = _flat(out[row : row + together])
+        np.matmul(block[: len(under), : len(rows)].T, under, out=rows)
     return _as_images(out, len(x.images))
 
 
@@ -61,39 +65,46 @@ def parameter_gradients(grad: Array, x: Unrolled, window: Window) -> tuple[Array
     """The band's gradient, block by block. Each weight then adds up its places in the band."""
     filters, grads, depth = grad.shape[1], _as_rows(grad), x.strips.shape[1]
     together = _together(filters, window)
-    band = np.zeros((_under(0, together, window).stop * depth, together * filters), grad.dtype)
+    block = np.zeros((_under(0, together, window).stop * depth, together * filters), grad.dtype)
     for row in range(0, len(grads), together):
-        rows = grads[row : row + together]
-        product = _flat(x.strips[_under(row, len(rows), window)]) @ _flat(rows).T
-        band[: len(product), : product.shape[1]] += product
-    places = band.reshape(-1, depth, together, filters)
-    total: Array = sum(places[_taps(row, window), :, row] for row in range(together))
+        under = _flat(x.strips[_under(row, together, window)])
+        rows = _flat(grads[row : row + together])
+        block[: len(under), : len(rows)] += under @ rows.T
+    places = block.reshape(-1, depth, together, filters)
+    total = functools.reduce(np.add, [places[_taps(n, window), :, n] for n in range(together)])
     return total[:, :-1].reshape(*window.kernel, -1, filters).transpose(3, 2, 0, 1), total[0, -1]
 
 
 def input_gradient(grad: Array, weight: Array, shape: Shape, window: Window) -> Array:
     """The band, transposed, leads from output rows to strips; and the strips lead to pixels."""
-    (batch, channels, height, width), (down, across) = shape, grad.shape[2:]
-    grads, kw, stride, span = _as_rows(grad), window.kernel[1], window.stride[0], window.span(0)
-    together = _together(kw * channels // 2, window)
-    band = _band(weight, None, window, (together + span) // stride + 2)[..., :-1].copy()
-    strips = np.empty((_under(0, down, window).stop, kw, channels, across, batch), grad.dtype)
-    for top in range(0, len(strips), together):
-        some = strips[top : top + together]
-        first = max(0, min(top, top + stride - span) // stride)  # the rows that use these strips
-        rows = grads[first : (top + len(some) - 1) // stride + 1]
-        block = _block(band, len(rows), top - first * stride, len(some))
-        np.matmul(block.T, _flat(rows), out=some.reshape(-1, across * batch))
+    (batch, channels, height, width), (filters, _, across) = shape, grad.shape[1:]
+    grads, kw, stride = _as_rows(grad), window.kernel[1], window.stride[0]
+    # Each block makes the strips from one output row's first to that of `together` rows on.
+    # The windows of `earlier` rows above reach down into them.
+    together = _together(kw * channels * stride // 2, window)
+    earlier = (window.span(0) - 1) // stride
+    rows = earlier + together
+    pattern = _pattern(window, rows, range(earlier * stride, rows * stride))
+    block = _block(_kernel_rows(weight, kw * channels), pattern)
+    tops = range(0, math.ceil(height / stride), together)
+    strips = np.empty((len(tops), len(block), across * batch), grad.dtype)
+    for top, out in zip(tops, strips, strict=True):
+        rows = _flat(grads[max(0, top - earlier) : top + together])
+        lacking = max(0, earlier - top) * filters
+        np.matmul(block[:, lacking : lacking + len(rows)], rows, out=out)
+    strips = strips.reshape(-1, kw, channels, across, batch)
     pixels = np.zeros((height, channels, width, batch), grad.dtype)
     for kx in range(kw):
-        pixels[: len(strips), :, window.tap(1, kx, across)] += strips[:, kx]
+        pixels[:, :, window.tap(1, kx, across)] += strips[:height, kx]
     return _as_images(pixels, batch)
 
 
 def scratch(x: Shape, weight: Shape, window: Window) -> int:
     depth, together = window.kernel[1] * x[1] + 1, _together(weight[0], window)
-    band: int = together * weight[0] * _under(0, together + 1, window).stop * depth
-    return x[2] * depth * window.places(x)[1] * x[0] + band
+    blocks: int = (
+        (window.kernel[0] + 1 + together * _under(0, together, window).stop) * depth * weight[0]
+    )
+    return x[2] * depth * window.places(x)[1] * x[0] + blocks
 
 
 def _together(size: int, window: Window) -> int:
@@ -102,21 +113,25 @@ def _together(size: int, window: Window) -> int:
     return min(math.ceil(24 / max(size, 1)), window.span(0) // window.stride[0] + 1)
 
 
-def _band(weight: Array, bias: Array | None, window: Window, rows: int) -> Array:
-    """The top left corner of the band, as (output row, F, strip, kw * C + 1)."""
+def _kernel_rows(weight: Array, depth: int) -> Array:
+    """W0, W1, ... and last a matrix of zeros, each transposed and filled up to (depth, F)."""
     filters, channels, kh, kw = weight.shape
-    shape = (rows, filters, _under(0, rows + 1, window).stop, kw * channels + 1)
-    band = np.zeros(shape, weight.dtype)
-    kernel_rows = weight.transpose(0, 2, 3, 1).reshape(filters, kh, -1)
-    for row in range(rows):
-        band[row, :, _taps(row, window), :-1] = kernel_rows
-    if bias is not None:
-        band[:, :, 0, -1] = bias
-    return band
+    rows = np.zeros((kh + 1, depth, filters), weight.dtype)
+    rows[:kh, : kw * channels] = weight.transpose(2, 3, 1, 0).reshape(kh, -1, filters)
+    return rows
 
 
-def _block(band: Array, rows: int, first_strip: int, strips: int) -> Array:
-    return band[:rows, :, first_strip : first_strip + strips].reshape(rows * band.shape[1], -1)
+@functools.lru_cache(maxsize=256)
+def _pattern(window: Window, rows: int, strips: range) -> Array:
+    """Which kernel row joins each of these strips to each of the first output rows, or -1."""
+    below_top = np.array(strips)[:, None] - np.arange(rows) * window.stride[0]
+    met = (below_top >= 0) & (below_top < window.span(0)) & (below_top % window.dilation[0] == 0)
+    return np.where(met, below_top // window.dilation[0], -1)
+
+
+def _block(kernel_rows: Array, pattern: Array) -> Array:
+    """A part of the transposed band, as a matrix: (strips * depth, output rows * F)."""
+    return kernel_rows[pattern].swapaxes(1, 2).reshape(len(pattern) * kernel_rows.shape[1], -1)
 
 
 def _under(row: int, rows: int, window: Window) -> slice:
