@@ -34,7 +34,7 @@ def batch_norm(
     variance = backend.map(np.divide, total(backend.map(np.square, centred)), count)
     spread = backend.map(lambda variance, eps: np.sqrt(variance + eps), variance, real(eps))
     scale = backend.map(np.divide, weight.reshape(mean.shape), spread)
-    y = backend.map(lambda c, scale, b: c * scale + b, centred, scale, bias.reshape(mean.shape))
+    y = backend.map(_affine, centred, scale, bias.reshape(mean.shape))
     statistics += [mean.reshape(-1), variance.reshape(-1)]
 
     @once
@@ -43,16 +43,31 @@ def batch_norm(
         return backend.map(np.divide, along_input, spread), total(grad)
 
     def for_x(grad: Array) -> Array:
-        # Moving one input also moves the mean and the variance, which takes two parts away.
-        return backend.map(
-            lambda g, c, for_weight, for_bias, spread, scale, n: (
-                (c * (for_weight / spread / -n) + g - for_bias / n) * scale
-            ),
-            grad, centred, *sums(grad), spread, scale, count,
-        )  # fmt: skip
+        return backend.map(_input_gradient, grad, centred, *sums(grad), spread, scale, count)
 
     return y, (
         for_x,
         lambda grad: sums(grad)[0].reshape(-1),
         lambda grad: sums(grad)[1].reshape(-1),
     )
+
+
+# These two work in place, since a new array for each step would push the others out of the cache.
+
+
+def _affine(centred: Array, scale: Array, bias: Array) -> Array:
+    y = centred * scale
+    y += bias
+    return y
+
+
+def _input_gradient(
+    g: Array, centred: Array, for_weight: Array, for_bias: Array,
+    spread: Array, scale: Array, count: Array,
+) -> Array:  # fmt: skip
+    """Moving one input also moves the variance and the mean, which takes two parts away from g."""
+    share = centred * (for_weight / spread / -count)
+    share -= for_bias / count
+    share += g
+    share *= scale
+    return share

@@ -1,5 +1,6 @@
 """Every convolution algorithm, in all three passes, and the memory that each takes."""
 
+import itertools
 import tracemalloc
 
 import numpy as np
@@ -91,6 +92,25 @@ def test_sizes_of_real_networks(algorithm, x, weight, geometry):
     draw = Draw.seeded(len(algorithm))
     arrays = [draw.floats(shape) for shape in (x, weight, weight[0])]
     check_against_direct(draw, arrays, geometry | {"algorithm": algorithm}, "cpu")
+
+
+@pytest.mark.parametrize("width", [1, 30], ids=["rows together", "row by row"])
+@pytest.mark.parametrize("stride", [1, 2, 3, 5])
+def test_the_band_fits_every_height_kernel_and_dilation(stride, width):
+    draw = Draw.seeded(stride)
+    for kernel, dilation, spare in itertools.product([1, 2, 3, 5], [1, 2, 3], [0, 1, 4, 11]):
+        height = (kernel - 1) * dilation + 1 + spare
+        shapes = (2, width, height, 3), (width, width, kernel, 2), width
+        options = {"stride": (stride, 1), "dilation": (dilation, 1), "algorithm": "implicit_gemm"}
+        check_against_direct(draw, [draw.floats(shape) for shape in shapes], options, "cpu", "f8")
+
+
+def test_the_inputs_gradient_needs_memory_for_a_few_copies_of_the_weight():
+    layer = minnn.nn.Conv2d(128, 128, 3, algorithm="implicit_gemm")
+    x = minnn.ones(1, 128, 4, 4)
+    x.requires_grad = True
+    loss = layer(x).sum()
+    assert traced_peak(loss.backward)[1] < 5 * layer.weight.nbytes
 
 
 @every_algorithm

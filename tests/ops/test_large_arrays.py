@@ -1,5 +1,7 @@
 """The CPU at the sizes, and in the memory orders, at which its fast paths take over."""
 
+import itertools
+
 import numpy as np
 import pytest
 from op_table import ORDERS, SMALL, Draw, assert_close, forward_and_backward, read
@@ -63,6 +65,26 @@ def test_an_op_on_a_large_array_equals_pytorchs_in_every_memory_order(torch, nam
                 # A mean's gradients are tiny, and would pass for zeros.
                 scale = gradient.abs().max()
                 assert_close(tensor.grad / scale.item(), gradient / scale)
+
+
+@pytest.mark.parametrize("shape", [ROWS, IMAGES, (200, 1, 1, 201)])
+def test_operands_in_different_memory_orders_keep_their_values_and_types(shape):
+    draw = BatchInnermost.seeded(0)
+    mask, a, b = draw.mask(shape), draw.floats(shape), draw.floats(shape[-1:])
+    for first, second in itertools.product(ORDERS, repeat=2):
+        x, y = draw.tensor(mask, "cpu", [first]), draw.tensor(a, "cpu", [second])
+        spread = minnn.broadcast_to(minnn.Tensor(b, "float64"), shape)
+        np.testing.assert_array_equal(minnn.where(x, y, spread), np.where(mask, a, b), strict=True)
+        np.testing.assert_array_equal(spread - y, b - a, strict=True)
+
+
+@pytest.mark.parametrize("kernel", [1, 3])
+def test_a_large_convolutions_weight_is_updated_in_every_block(kernel):
+    layer = nn.Conv2d(801 // kernel, 807 // kernel, kernel)
+    before, optimizer = read(layer.weight), minnn.optim.SGD([layer.weight], lr=0.5)
+    layer.weight.grad = minnn.normal(layer.weight.shape)
+    optimizer.step()
+    assert_close(layer.weight, before - 0.5 * read(layer.weight.grad))
 
 
 def lenet(nn):

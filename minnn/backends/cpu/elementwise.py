@@ -7,6 +7,7 @@ from typing import Any
 
 import numpy as np
 
+from minnn.backends.cpu.layout import in_order_of
 from minnn.backends.interface import Array, Formula
 
 #: Elements per block: few enough that a formula's temporaries stay in the processor's cache.
@@ -14,7 +15,21 @@ BLOCK = 32_768
 
 
 def map(formula: Formula, *operands: Array) -> Array:
+    if operands[0].size > BLOCK and len(operands) > 1:
+        operands = _in_one_order(operands)
     return np.asarray(formula(*operands))
+
+
+def _in_one_order(operands: tuple[Array, ...]) -> tuple[Array, ...]:
+    """One copy is cheaper than mixing memory orders at each step of a formula, and after it."""
+    whole = [x.shape == operands[0].shape and 0 not in x.strides for x in operands]
+    if sum(whole) < 2:  # a broadcast has no order of its own
+        return operands
+    model = operands[whole.index(True)]
+    return tuple(
+        in_order_of(model, x) if is_whole else x
+        for x, is_whole in zip(operands, whole, strict=True)
+    )
 
 
 def map_in_place(formula: Formula, groups: Sequence[Sequence[Array]], *scalars: Any) -> None:
@@ -26,7 +41,8 @@ def map_in_place(formula: Formula, groups: Sequence[Sequence[Array]], *scalars: 
         if first.size <= 16 * BLOCK:  # it all fits in the cache anyway
             formula(*group, *scalars)
             continue
-        arrays = [array.T for array in group] if first.flags.f_contiguous else group
+        outermost_first = np.argsort(first.strides)[::-1]
+        arrays = [array.transpose(outermost_first).squeeze() for array in group]
         rows = len(arrays[0])
         step = max(1, BLOCK * rows // first.size)
         for start in range(0, rows, step):

@@ -41,6 +41,19 @@ def full_like(x: Array, value: Any, shape: Shape | None = None) -> Array:
     return result
 
 
+def in_order_of(model: Array, x: Array) -> Array:
+    """``x``, or a copy of it, with the same axis innermost as ``model``, whose shape it has."""
+    if x.strides == model.strides or _innermost(x) == _innermost(model):
+        return x
+    result = np.empty_like(model, x.dtype)
+    result[...] = x
+    return result
+
+
+def _innermost(x: Array) -> int:
+    return min(range(x.ndim), key=lambda axis: (x.shape[axis] == 1, abs(x.strides[axis])))
+
+
 def positions_like(x: Array) -> Array:
     return _positions(x.shape, x.strides)
 

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import numpy as np
 
-from minnn.backends.cpu.layout import full_like
+from minnn.backends.cpu.layout import full_like, in_order_of
 from minnn.backends.interface import Array, Gradient, Pair, Window
 from minnn.backends.select import masked
 
@@ -35,9 +35,7 @@ def max_pool(x: Array, window: Window, padding: Pair, training: bool) -> tuple[A
             wins.append(_wins([x[block][tap] for tap in taps], best[block]))
 
     def gradient(grad: Array) -> Array:
-        if grad.strides != best.strides:  # mixing memory orders would slow every pass below
-            grad, given = np.empty_like(best), grad
-            grad[...] = given
+        grad = in_order_of(best, grad)
         tiled = window.kernel == window.stride
         if tiled:  # each pixel is in one window, but for those beyond the last
             result = np.empty_like(best, shape=shape)
