@@ -30,7 +30,7 @@ def index(backend: Backend, x: Array, *, key: tuple[Any, ...]) -> Result:
     table = Table(backend, viewed.shape, parsed, x.device)
 
     def for_x(grad: Array) -> Array:
-        total = backend.full_like(grad, 0, table.shape)
+        total = backend.full(table.shape, 0, grad.dtype, grad.device)
         backend.put_rows(total, table.rows, table.to_rows(grad), add=True)
         if all(part in (keys.ALL, ...) for part in parsed.view):
             return table.unfold(total)

@@ -23,6 +23,7 @@ CASES = [
         for shape, axis in [(IMAGES, (0, 2, 3)), (ROWS, 1), ((40_001, 7), 0)]
     ),
     *((name, [ROWS], {"axis": axis}) for name in ("softmax", "log_softmax") for axis in (0, 1)),
+    *((name, [(7, 90, 11)], {"axis": 2}) for name in ("softmax", "log_softmax")),
     ("matmul", [ROWS, (457, 129)], {}),
     ("matmul", [(50, 61, 47), (47, 33)], {}),
     ("Linear", [(50, 784), (300, 784), 300], {}),
@@ -76,6 +77,19 @@ def test_operands_in_different_memory_orders_keep_their_values_and_types(shape):
         spread = minnn.broadcast_to(minnn.Tensor(b, "float64"), shape)
         np.testing.assert_array_equal(minnn.where(x, y, spread), np.where(mask, a, b), strict=True)
         np.testing.assert_array_equal(spread - y, b - a, strict=True)
+
+
+@pytest.mark.parametrize("order", ORDERS)
+@pytest.mark.parametrize("row", [(), (0,), (5,), (4, 9), (300,)])
+def test_rows_picked_many_times_add_up_their_gradients(row, order):
+    draw = BatchInnermost.seeded(0)
+    picks, values = draw.labels(200, 7) - 3, draw.floats((200, *row))
+    wanted = np.zeros((7, *row))
+    np.add.at(wanted, picks, values)
+    for key in (picks, (picks, ...)):  # the short way and the general one
+        table = minnn.zeros(wanted.shape, dtype="float64", requires_grad=True)
+        table[key].backward(draw.tensor(values, "cpu", [order]))
+        assert_close(table.grad, wanted)
 
 
 @pytest.mark.parametrize("kernel", [1, 3])

@@ -6,6 +6,7 @@ innermost, and these functions take care to keep whatever order they are given.
 
 from __future__ import annotations
 
+import math
 from functools import lru_cache
 from typing import Any
 
@@ -86,11 +87,14 @@ def take_rows(x: Array, rows: Array) -> Array:
 
 
 def put_rows(private: Array, rows: Array, x: Array, add: bool) -> None:
+    width = math.prod(private.shape[1:])
     if not add:
         private[rows] = x
-    elif x.size <= 64 * len(rows):
-        np.add.at(private, rows, x)  # unlike +=, this counts a row that is named twice twice
-    else:  # on long rows that is ten times slower than a loop
+    elif width <= 256 and private.flags.c_contiguous:
+        # Unlike +=, `at` counts a row that is named twice twice. It is fast only on a vector.
+        places = rows[:, None] * width + np.arange(width)
+        np.add.at(private.reshape(-1), places.ravel(), x.ravel())
+    else:
         for row, values in zip(rows.tolist(), x, strict=True):
             private[row] += values
 
