@@ -60,6 +60,7 @@ def ops(size: str) -> Iterator[Case]:
     rows, columns = shape = MATRICES[size]
     a, b, row = values(rows, columns), values(rows, columns), values(columns)
     labels, picks = random.integers(0, columns, rows), random.integers(0, rows, rows)
+    many = a.size // 7
     for name in UNARY.split():
         signed = a if name in ("log", "sqrt") else a - 0.5
         yield from both_ways(name, getattr(minnn, name), getattr(torch, name), signed)
@@ -83,6 +84,10 @@ def ops(size: str) -> Iterator[Case]:
     softplus = minnn.elementwise(lambda x: np.log1p(np.exp(x)), lambda x, y: 1 - np.exp(-y))
     others = {
         "cross_entropy(probabilities)": (minnn.cross_entropy, F.cross_entropy, a, b),
+        "cross_entropy(7 classes)": (minnn.cross_entropy, F.cross_entropy, values(many, 7),
+                                     random.integers(0, 7, many)),
+        "index(short rows)": (lambda x, at: x[at], None, values(rows, 7),
+                              random.integers(0, rows, many)),
         "broadcast_add": (minnn.broadcast_add, torch.add, a, row),
         "x * 2": (lambda x: x * 2, None, a),
         "x ** 3": (lambda x: x**3, None, a),

@@ -38,7 +38,7 @@ def dense(*widths: int, between: tuple = ()) -> tuple:
 
 
 RELU, POOL, FLATTEN = ("ReLU",), ("MaxPool2d", 2), ("Flatten",)
-DROPOUT = ("Dropout", 0.3)
+TANH, MEAN, DROPOUT = ("Tanh",), ("AvgPool2d", 2), ("Dropout", 0.3)
 LENET = (
     conv(1, 6, 5, 2),
     RELU,
@@ -79,6 +79,17 @@ VARIANTS = {
         (conv(1, 10, 7), ("BatchNorm2d", 10), RELU, POOL, conv(10, 20, 3, 1), ("BatchNorm2d", 20),
          RELU, ("MaxPool2d", 3, 2), FLATTEN, ("Dropout", 0.2), *dense(500, 10)),
         50, "sgd", 0.02, 5_000,
+    ),
+    "lenet-tanh": Workload(
+        (conv(1, 6, 5, 2), TANH, MEAN, conv(6, 16, 5), TANH, MEAN, conv(16, 120, 5), TANH, FLATTEN,
+         ("Linear", 120, 84), TANH, ("Linear", 84, 10)),
+        64, "sgd", 0.05, 6_400,
+    ),
+    "many-channels": Workload(
+        (conv(1, 48, 3, 1), ("BatchNorm2d", 48), RELU, POOL, conv(48, 96, 3, 1),
+         ("BatchNorm2d", 96), RELU, POOL, conv(96, 192, 3, 1), RELU, POOL, conv(192, 192, 3, 1),
+         RELU, FLATTEN, *dense(1728, 10)),
+        40, "adam", 1e-3, 800,
     ),
 }  # fmt: skip
 
