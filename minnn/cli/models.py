@@ -65,7 +65,7 @@ class Recipe:
 
     def optimizer(self, model: nn.Layer, lr: float, steps: int) -> optim.SGD:
         """SGD with Nesterov momentum. The rate climbs to ``lr`` over the first fifth of the steps,
-        since large steps at the start kill ReLUs, and falls to zero over the rest."""
+        which lets ``lr`` be higher than an untrained network can bear, and then falls to zero."""
 
         def rate(step: int) -> float:
             return lr * min((step + 1) / (0.2 * steps), max(0, steps - step) / (0.8 * steps), 1)

@@ -79,18 +79,18 @@ def input_gradient(grad: Array, weight: Array, shape: Shape, window: Window) -> 
     """The band, transposed, leads from output rows to strips; and the strips lead to pixels."""
     (batch, channels, height, width), (filters, _, across) = shape, grad.shape[1:]
     grads, kw, stride = _as_rows(grad), window.kernel[1], window.stride[0]
-    # Each block makes the strips from one output row's first to that of `together` rows on.
-    # The windows of `earlier` rows above reach down into them.
+    # A block makes the strips that `together` output rows step over. It needs those rows, and
+    # the `earlier` ones whose windows reach down so far.
     together = _together(kw * channels * stride // 2, window)
     earlier = (window.span(0) - 1) // stride
-    rows = earlier + together
-    pattern = _pattern(window, rows, range(earlier * stride, rows * stride))
+    needed = earlier + together
+    pattern = _pattern(window, needed, range(earlier * stride, needed * stride))
     block = _block(_kernel_rows(weight, kw * channels), pattern)
     tops = range(0, math.ceil(height / stride), together)
     strips = np.empty((len(tops), len(block), across * batch), grad.dtype)
     for top, out in zip(tops, strips, strict=True):
         rows = _flat(grads[max(0, top - earlier) : top + together])
-        lacking = max(0, earlier - top) * filters
+        lacking = max(0, earlier - top) * filters  # at the top there are no earlier rows
         np.matmul(block[:, lacking : lacking + len(rows)], rows, out=out)
     strips = strips.reshape(-1, kw, channels, across, batch)
     pixels = np.zeros((height, channels, width, batch), grad.dtype)
@@ -101,10 +101,8 @@ def input_gradient(grad: Array, weight: Array, shape: Shape, window: Window) -> 
 
 def scratch(x: Shape, weight: Shape, window: Window) -> int:
     depth, together = window.kernel[1] * x[1] + 1, _together(weight[0], window)
-    blocks: int = (
-        (window.kernel[0] + 1 + together * _under(0, together, window).stop) * depth * weight[0]
-    )
-    return x[2] * depth * window.places(x)[1] * x[0] + blocks
+    matrices = window.kernel[0] + 1 + together * _under(0, together, window).stop
+    return int(depth * (x[2] * window.places(x)[1] * x[0] + matrices * weight[0]))
 
 
 def _together(size: int, window: Window) -> int:
@@ -123,7 +121,7 @@ def _kernel_rows(weight: Array, depth: int) -> Array:
 
 @functools.lru_cache(maxsize=256)
 def _pattern(window: Window, rows: int, strips: range) -> Array:
-    """Which kernel row joins each of these strips to each of the first output rows, or -1."""
+    """Which kernel row joins each strip to each of the first output rows: -1 picks the zeros."""
     below_top = np.array(strips)[:, None] - np.arange(rows) * window.stride[0]
     met = (below_top >= 0) & (below_top < window.span(0)) & (below_top % window.dilation[0] == 0)
     return np.where(met, below_top // window.dilation[0], -1)
