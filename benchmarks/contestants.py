@@ -12,9 +12,7 @@ from collections.abc import Callable
 
 import floors
 import numpy as np
-from workloads import Workload
-
-Epoch = Callable[[], float]
+from workloads import Epoch, Workload
 
 
 def build(nn, w: Workload):

@@ -7,12 +7,9 @@ from __future__ import annotations
 
 import itertools
 import math
-from collections.abc import Callable
 
 import numpy as np
-from workloads import Workload
-
-Epoch = Callable[[], float]
+from workloads import Epoch, Workload
 
 
 def suits(w: Workload) -> bool:

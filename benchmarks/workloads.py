@@ -4,10 +4,14 @@ from __future__ import annotations
 
 import gzip
 import itertools
+from collections.abc import Callable
 from dataclasses import dataclass
 from importlib import resources
 
 import numpy as np
+
+#: What a contestant makes of a workload: it trains one epoch, and returns the mean loss.
+Epoch = Callable[[], float]
 
 
 @dataclass(frozen=True)

@@ -14,8 +14,9 @@ from typing import Any
 import numpy as np
 
 from minnn import randomness
+from minnn.backends.cpu.layout import memory_order
 from minnn.checkpoint.file import VERSION, FileName, Record, read_array, reading, write
-from minnn.checkpoint.resume import OPTIMIZER, describe, memory_order, resume
+from minnn.checkpoint.resume import OPTIMIZER, describe, resume
 from minnn.nn import Layer
 from minnn.optim import Optimizer
 from minnn.tensor import Tensor
@@ -42,6 +43,7 @@ def save(
     if optimizer is not None:
         record["optimizer"] = describe(optimizer, model, arrays)
         record["random"] = randomness.get_state()
+        # BLAS rounds differently for each order.
         record["memory_order"] = {name: memory_order(array) for name, array in arrays.items()}
     # safetensors writes memory as it lies, which would scramble any other order.
     arrays = {name: np.asarray(array, order="C") for name, array in arrays.items()}

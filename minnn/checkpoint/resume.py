@@ -9,24 +9,15 @@ from functools import partial
 from typing import Any
 
 import numpy as np
-from numpy.typing import NDArray
 
 from minnn import randomness
+from minnn.backends.cpu.layout import in_memory_order
 from minnn.checkpoint.file import Arrays, Record
 from minnn.nn import Layer
 from minnn.optim import Optimizer
 from minnn.tensor import Tensor
 
 OPTIMIZER = "optimizer/"  # no attribute's name has a slash, so no layer's tensor can start so
-
-
-def memory_order(array: NDArray[Any]) -> list[int]:
-    """The axes from outermost to innermost. BLAS rounds differently for each order."""
-    return sorted(range(array.ndim), key=lambda axis: -abs(array.strides[axis]))
-
-
-def _in_memory_order(array: NDArray[Any], axes: list[int]) -> NDArray[Any]:
-    return array.transpose(axes).copy().transpose(np.argsort(axes))
 
 
 def _parameter_names(optimizer: Optimizer, model: Layer) -> list[str]:
@@ -77,11 +68,11 @@ def resume(
         raise ValueError("it was saved without an optimizer; load only the model from it")
     saved, order = record["optimizer"], record["memory_order"]
     _check_same_optimizer(optimizer, model, saved)
-    arrays = {name: _in_memory_order(array, order[name]) for name, array in arrays.items()}
+    arrays = {name: in_memory_order(array, order[name]) for name, array in arrays.items()}
     for name, tensor in model._tensors().items():
         undo.callback(setattr, tensor, "_array", tensor._array)
         if tensor.device == "cpu":
-            tensor._array = _in_memory_order(tensor._read(), order[name])
+            tensor._array = in_memory_order(tensor._read(), order[name])
 
     undo.callback(randomness.set_state, randomness.get_state())
     randomness.set_state(record["random"])

@@ -66,9 +66,10 @@ class Recipe:
     def optimizer(self, model: nn.Layer, lr: float, steps: int) -> optim.SGD:
         """SGD with Nesterov momentum. The rate climbs to ``lr`` over the first fifth of the steps,
         which lets ``lr`` be higher than an untrained network can bear, and then falls to zero."""
+        falling = optim.linear_decay(lr / 0.8, steps)
 
         def rate(step: int) -> float:
-            return lr * min((step + 1) / (0.2 * steps), max(0, steps - step) / (0.8 * steps), 1)
+            return min(lr * (step + 1) / (0.2 * steps), lr, falling(step))
 
         return optim.SGD(model.parameters(), rate, 0.9, self.weight_decay, nesterov=True)
 

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import math
 
+from minnn.backends.cpu.layout import in_memory_order
 from minnn.functional.network import avg_pool2d, conv2d, max_pool2d
 from minnn.habits import advised
 from minnn.nn import init
@@ -45,7 +46,7 @@ class Conv2d(Layer):
         shape = (out_channels, in_channels, *self.kernel_size)
         weight = init.default(shape, math.prod(shape[1:])).numpy()
         # Stored as (kh, kw, C, F), the order in which the CPU multiplies it and finds its gradient.
-        self.weight = Parameter(weight.transpose(2, 3, 1, 0).copy().transpose(3, 2, 0, 1))
+        self.weight = Parameter(in_memory_order(weight, (2, 3, 1, 0)))
         self.bias = Parameter(init.default(out_channels, math.prod(shape[1:]))) if bias else None
 
     def forward(self, x: Operand) -> Tensor:

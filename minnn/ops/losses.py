@@ -25,15 +25,17 @@ def _smoothed(
     """Blend a loss and its slope with those against a target that is even over the classes."""
     log_p, real = backend.softmax(logits, 1, 1.0, log=True), logits.dtype.type
     total = backend.reduce(np.add, log_p, (0, 1)).reshape(())
-    kept, per_row, per_class = (
-        real(1 - smoothing), real(smoothing / logits.shape[0]), real(smoothing / logits.size)
+    kept = real(1 - smoothing)
+    per_row, per_class = real(smoothing / logits.shape[0]), real(smoothing / logits.size)
+    loss = backend.map(
+        lambda loss, total, kept, per_class: loss * kept - total * per_class,
+        loss, total, kept, per_class,
     )  # fmt: skip
-    return (
-        backend.map(lambda loss, total, a, c: loss * a - total * c, loss, total, kept, per_class),
-        backend.map(
-            lambda slope, log_p, a, b, c: slope * a + np.exp(log_p) * b - c,
-            slope, log_p, kept, per_row, per_class,
+    return loss, backend.map(
+        lambda slope, log_p, kept, per_row, per_class: (
+            slope * kept + np.exp(log_p) * per_row - per_class
         ),
+        slope, log_p, kept, per_row, per_class,
     )  # fmt: skip
 
 

@@ -7,7 +7,7 @@ from typing import Any
 
 import numpy as np
 
-from minnn.backends.cpu.layout import in_order_of
+from minnn.backends.cpu.layout import in_order_of, memory_order
 from minnn.backends.interface import Array, Formula
 
 #: Elements per block: few enough that a formula's temporaries stay in the processor's cache.
@@ -41,8 +41,7 @@ def map_in_place(formula: Formula, groups: Sequence[Sequence[Array]], *scalars: 
         if first.size <= 16 * BLOCK:  # it all fits in the cache anyway
             formula(*group, *scalars)
             continue
-        outermost_first = np.argsort(first.strides)[::-1]
-        arrays = [array.transpose(outermost_first).squeeze() for array in group]
+        arrays = [array.transpose(memory_order(first)).squeeze() for array in group]
         rows = len(arrays[0])
         step = max(1, BLOCK * rows // first.size)
         for start in range(0, rows, step):

@@ -7,6 +7,7 @@ innermost, and these functions take care to keep whatever order they are given.
 from __future__ import annotations
 
 import math
+from collections.abc import Sequence
 from functools import lru_cache
 from typing import Any
 
@@ -42,6 +43,16 @@ def full_like(x: Array, value: Any, shape: Shape | None = None) -> Array:
     return result
 
 
+def memory_order(x: Array) -> list[int]:
+    """The axes from outermost to innermost."""
+    return sorted(range(x.ndim), key=lambda axis: -abs(x.strides[axis]))
+
+
+def in_memory_order(x: Array, axes: Sequence[int]) -> Array:
+    """A copy of ``x`` that lies with these axes from outermost to innermost."""
+    return x.transpose(axes).copy().transpose(np.argsort(axes))
+
+
 def in_order_of(model: Array, x: Array) -> Array:
     """``x``, or a copy of it, with the same axis innermost as ``model``, whose shape it has."""
     if x.strides == model.strides or _innermost(x) == _innermost(model):
@@ -56,14 +67,12 @@ def _innermost(x: Array) -> int:
 
 
 def positions_like(x: Array) -> Array:
-    return _positions(x.shape, x.strides)
+    return _positions(x.shape, tuple(memory_order(x)))
 
 
 @lru_cache(maxsize=8)
-def _positions(shape: Shape, strides: Shape) -> Array:
-    outermost_first = np.argsort(strides)[::-1]
-    positions = np.arange(np.prod(shape), dtype=np.uint32).reshape(shape)
-    return positions.transpose(outermost_first).copy().transpose(np.argsort(outermost_first))
+def _positions(shape: Shape, axes: Shape) -> Array:
+    return in_memory_order(np.arange(np.prod(shape), dtype=np.uint32).reshape(shape), axes)
 
 
 def reshape(x: Array, shape: Shape) -> Array:
