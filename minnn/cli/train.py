@@ -161,7 +161,8 @@ def _accuracy(trainer: Trainer, options: Options, scores: Tensor, labels: Tensor
     losses = trainer.history.loss
     worst, untrained = max(losses), np.log(scores.shape[1])
     if worst > 100 * untrained or (guessing and worst > min(2 * untrained, 1.25 * losses[0])):
-        raise _diverged(options, f"the loss rose from {untrained:.2g} to {worst:.3g}")
+        start = min(untrained, losses[0])
+        raise _diverged(options, f"the loss rose from {start:.2g} to {worst:.3g}")
     if guessing:
         print("this is little better than guessing: try more --epochs, or another --lr")
     return 1 - wrong

@@ -115,6 +115,12 @@ def test_a_diverged_run_gets_one_line(refusal, make_set, name, lr):
     assert re.search("diverged.*lower --lr", line)
 
 
+def test_a_run_that_learnt_and_then_collapsed_says_how_its_loss_rose():
+    trainer = Namespace(history=minnn.History(loss=[0.4, 0.69]))
+    with pytest.raises(FloatingPointError, match="rose from 0.4 to 0.69"):
+        train._accuracy(trainer, Namespace(lr=1), minnn.zeros(2, 2), minnn.arange(2))
+
+
 def test_a_run_that_learns_nothing_says_so(cli, make_set):
     status, out, _ = cli("train", "--data", make_set(), "--model", "linear", "--lr", "1e-9")
     assert status == 0
