@@ -32,8 +32,12 @@ CASES = [
     ("BatchNorm1d", [ROWS, 457, 457], {}),
     ("max_pool2d", [IMAGES], {"kernel_size": 2}),
     ("max_pool2d", [IMAGES], {"kernel_size": 3, "stride": 2, "padding": 1}),
-    ("max_pool2d", [(50, 13, 37, 30)], {"kernel_size": 2}),  # in unequal blocks of channels
+    ("max_pool2d", [(50, 13, 37, 30)], {"kernel_size": 2}),  # in unequal blocks of rows
     ("max_pool2d", [(50, 13, 37, 30)], {"kernel_size": (3, 1), "stride": 2}),
+    ("max_pool2d", [(50, 13, 37, 30)], {"kernel_size": (4, 3), "padding": 1}),
+    # The weight's gradient is summed in parts, of which the last is short.
+    ("conv2d/implicit_gemm", [(301, 1, 9, 28), (6, 1, 5, 5), 6], {"padding": 2}),
+    ("sum", [(9, 41, 33, 29)], {"axis": 1, "keepdims": True}),
     ("avg_pool2d", [IMAGES], {"kernel_size": 2}),
     ("local_response_norm", [IMAGES], {"size": 3, "alpha": 0.5}),
     ("reshape", [IMAGES], {"shape": (50, -1)}),
@@ -66,6 +70,24 @@ def test_an_op_on_a_large_array_equals_pytorchs_in_every_memory_order(torch, nam
                 # A mean's gradients are tiny, and would pass for zeros.
                 scale = gradient.abs().max()
                 assert_close(tensor.grad / scale.item(), gradient / scale)
+
+
+@pytest.mark.parametrize("padding", [0, 1])
+@pytest.mark.parametrize("kernel", [2, (2, 3), (3, 2)])
+def test_pooling_treats_ties_nans_and_infinities_alike_in_every_memory_order(kernel, padding):
+    random = np.random.default_rng(0)
+    pixels = random.choice([0, 0, 1, np.nan, np.inf, -np.inf, -np.inf], (40, 9, 31, 29))
+    shape = minnn.max_pool2d(pixels, kernel, padding=padding).shape
+    gradient = random.choice([1, -2, 3, np.inf], shape)
+    results = []
+    for order in ("row-major", "permuted"):
+        x = BatchInnermost.seeded(0).tensor(pixels, "cpu", [order])
+        x.requires_grad = True
+        pooled = minnn.max_pool2d(x, kernel, padding=padding)
+        pooled.backward(gradient)
+        results.append([read(pooled), read(x.grad)])
+    np.testing.assert_equal(results[1], results[0])
+    assert np.count_nonzero(results[0][1]) == gradient.size  # one winner in each window
 
 
 @pytest.mark.parametrize("shape", [ROWS, IMAGES, (200, 1, 1, 201)])

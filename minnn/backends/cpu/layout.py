@@ -12,7 +12,7 @@ from functools import lru_cache
 from typing import Any
 
 import numpy as np
-from numpy.typing import NDArray
+from numpy.typing import DTypeLike, NDArray
 
 from minnn.backends.interface import Array, Shape
 
@@ -48,8 +48,14 @@ def memory_order(x: Array) -> list[int]:
     return sorted(range(x.ndim), key=lambda axis: -abs(x.strides[axis]))
 
 
+def empty_in_order(shape: Shape, axes: Sequence[int], dtype: DTypeLike) -> Array:
+    """A new array that lies with these axes from outermost to innermost."""
+    memory = np.empty([shape[axis] for axis in axes], dtype)
+    return memory.transpose([axes.index(axis) for axis in range(len(shape))])
+
+
 def in_memory_order(x: Array, axes: Sequence[int]) -> Array:
-    """A copy of ``x`` that lies with these axes from outermost to innermost."""
+    """A copy of ``x`` that lies so."""
     return x.transpose(axes).copy().transpose(np.argsort(axes))
 
 

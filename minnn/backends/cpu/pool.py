@@ -4,12 +4,12 @@ from __future__ import annotations
 
 import numpy as np
 
-from minnn.backends.cpu.layout import full_like, in_order_of
+from minnn.backends.cpu.layout import empty_in_order, full_like, in_order_of, memory_order
 from minnn.backends.interface import Array, Gradient, Pair, Window
 from minnn.backends.select import masked
 
-#: Channels are pooled about this many pixels at a time, which then stay in the cache.
-BLOCK = 400_000
+#: Rows are pooled about this many pixels at a time, which then stay in the cache.
+BLOCK = 200_000
 
 
 def max_pool(x: Array, window: Window, padding: Pair, training: bool) -> tuple[Array, Gradient]:
@@ -24,30 +24,29 @@ def max_pool(x: Array, window: Window, padding: Pair, training: bool) -> tuple[A
     columns = [window.tap(1, kx, across) for kx in range(kw)]
     taps = [(..., row, column) for row in rows for column in columns]
 
-    best, wins = np.empty_like(x, shape=(batch, channels, down, across)), []
-    step = max(1, BLOCK * channels // max(1, x.size))
-    blocks = [np.s_[:, first : first + step] for first in range(0, channels, step)]
+    best = np.empty_like(x, shape=(batch, channels, down, across))
+    if training:  # a mask for each tap, laid out like `best`
+        order = [0, *(1 + axis for axis in memory_order(best))]
+        wins = empty_in_order((len(taps), *best.shape), order, bool)
+    step = max(1, BLOCK * down // max(1, x.size))
+    blocks = [np.s_[..., top : top + step, :] for top in range(0, down, step)]
     for block in blocks:
         # Down and then across takes kh + kw passes, where tap by tap would take kh * kw.
-        tallest = _largest([x[block][:, :, row] for row in rows])
+        tallest = _largest([x[:, :, row][block] for row in rows])
         _largest([tallest[..., column] for column in columns], out=best[block])
         if training:
-            wins.append(_wins([x[block][tap] for tap in taps], best[block]))
+            _find_wins([x[tap][block] for tap in taps], best[block], out=wins[block])
 
     def gradient(grad: Array) -> Array:
         grad = in_order_of(best, grad)
-        tiled = window.kernel == window.stride
-        if tiled:  # each pixel is in one window, but for those beyond the last
+        if window.kernel == window.stride and best.strides[0] < best.strides[3]:
             result = np.empty_like(best, shape=shape)
-            result[:, :, rows[-1].stop :] = result[..., columns[-1].stop :] = 0
+            _fill_tiles(result, grad, wins.reshape(kh, kw, *best.shape))
         else:
             result = full_like(best, 0, shape)
-        for block, masks in zip(blocks, wins, strict=True):
-            for tap, won in zip(taps, masks, strict=True):
-                if tiled:
-                    masked(grad[block], won, out=result[block][tap])
-                else:
-                    result[block][tap] += masked(grad[block], won)
+            for block in blocks:
+                for tap, won in zip(taps, wins, strict=True):
+                    result[tap][block] += masked(grad[block], won[block])
         # A window of nothing but -inf leaves its gradient on the padding. Pass it to a pixel.
         if py:
             result[:, :, py] += result[:, :, :py].sum(2)
@@ -65,13 +64,23 @@ def _largest(parts: list[Array], out: Array | None = None) -> Array:
     return out
 
 
-def _wins(taps: list[Array], best: Array) -> list[Array]:
+def _find_wins(taps: list[Array], best: Array, out: Array) -> None:
     """For each tap, the windows in which it is the first to hold the maximum."""
     any_nan = np.isnan(best.max(initial=0))  # a NaN is its window's maximum, yet equals nothing
-    wins, unclaimed = [], np.ones_like(best, bool)
-    for tap in taps[:-1]:
-        won = (tap == best) | np.isnan(tap) if any_nan else tap == best
+    unclaimed = out[-1]  # the last tap gets what the others leave
+    unclaimed.fill(True)
+    for tap, won in zip(taps[:-1], out[:-1], strict=True):
+        np.equal(tap, best, out=won)
+        if any_nan:
+            won |= np.isnan(tap)
         won &= unclaimed
         unclaimed ^= won
-        wins.append(won)
-    return [*wins, unclaimed]
+
+
+def _fill_tiles(result: Array, grad: Array, wins: Array) -> None:
+    """Where the windows lie side by side, one pass from start to end writes every pixel."""
+    kh, kw, batch, channels, down, across = wins.shape
+    result[:, :, down * kh :] = result[..., across * kw :] = 0  # beyond the last window
+    tiles = result[:, :, : down * kh, : across * kw].reshape(batch, channels, down, kh, across, kw)
+    operands = grad[:, :, :, None, :, None], wins.transpose(2, 3, 4, 0, 5, 1), tiles
+    masked(*[each.transpose(memory_order(tiles)) for each in operands])
