@@ -22,6 +22,10 @@ import numpy as np
 
 from minnn.backends.interface import Array, Pair, Shape, Window
 
+#: A first layer's weights have a small gradient of very long sums, which are quicker in parts.
+#: Within these limits, in elements and in multiplications, OpenBLAS can skip copying its operands.
+SMALL_RESULT, SMALL_PRODUCT = 1200, 1_000_000
+
 
 class Unrolled(NamedTuple):
     """The padded images, and their strips: kw copies, where a patch matrix would hold kh * kw."""
@@ -66,10 +70,14 @@ def parameter_gradients(grad: Array, x: Unrolled, window: Window) -> tuple[Array
     filters, grads, depth = grad.shape[1], _as_rows(grad), x.strips.shape[1]
     together = _together(filters, window)
     block = np.zeros((_under(0, together, window).stop * depth, together * filters), grad.dtype)
+    length = grads.shape[2]
+    step = SMALL_PRODUCT // block.size if block.size <= SMALL_RESULT else length
     for row in range(0, len(grads), together):
         under = _flat(x.strips[_under(row, together, window)])
         rows = _flat(grads[row : row + together])
-        block[: len(under), : len(rows)] += under @ rows.T
+        for start in range(0, length, step):
+            part = np.s_[:, start : start + step]
+            block[: len(under), : len(rows)] += under[part] @ rows[part].T
     places = block.reshape(-1, depth, together, filters)
     total = functools.reduce(np.add, [places[_taps(n, window), :, n] for n in range(together)])
     return total[:, :-1].reshape(*window.kernel, -1, filters).transpose(3, 2, 0, 1), total[0, -1]
