@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import numpy as np
 
+from minnn.backends.cpu.layout import memory_order
 from minnn.backends.interface import Array, Shape
 
 #: Adding more float32 values than this one after another loses digits that a variance needs.
@@ -29,11 +30,17 @@ def _sum(x: Array, axis: int) -> Array:
     longest = 16 * LONG if in_runs else LONG  # a run is added in many lanes, each with its total
     if length > longest:
         return _sum_in_blocks(x.swapaxes(0, axis), longest).swapaxes(0, axis)
-    if in_runs and x.size > LONG * LONG and x.dtype.kind == "f":
-        # NumPy starts a loop for each run. As a product with ones, BLAS does them all at once.
+    # NumPy starts a loop for each run, and uses one core. BLAS can do all as a product with ones.
+    if x.dtype.kind == "f" and in_runs and x.size > LONG**2:
         runs = x.swapaxes(-1, axis)
         sums = runs.reshape(-1, length) @ np.ones(length, x.dtype)
         return sums.reshape(*runs.shape[:-1], 1).swapaxes(-1, axis)
+    if x.dtype.kind == "f" and x.size > LONG**3 and min(x.strides) > 0:
+        order = memory_order(x)
+        lying, place = x.transpose(order), order.index(axis)
+        sums = np.ones(length, x.dtype) @ lying.reshape(*lying.shape[: place + 1], -1)
+        kept = [1 if each == axis else x.shape[each] for each in order]
+        return sums.reshape(kept).transpose(np.argsort(order))
     return np.add.reduce(x, axis, keepdims=True)
 
 
