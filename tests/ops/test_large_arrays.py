@@ -1,6 +1,7 @@
 """The CPU at the sizes, and in the memory orders, at which its fast paths take over."""
 
 import itertools
+import tracemalloc
 
 import numpy as np
 import pytest
@@ -112,6 +113,19 @@ def test_rows_picked_many_times_add_up_their_gradients(row, order):
         table = minnn.zeros(wanted.shape, dtype="float64", requires_grad=True)
         table[key].backward(draw.tensor(values, "cpu", [order]))
         assert_close(table.grad, wanted)
+
+
+def test_a_matrix_is_not_copied_to_multiply_one_vector():
+    layer, vector = nn.Linear(900, 900), minnn.ones(900)
+    tracemalloc.start()
+    try:
+        results = layer.weight @ vector, vector @ layer.weight.T, layer(vector[None]) - layer.bias
+        _, peak = tracemalloc.get_traced_memory()
+    finally:
+        tracemalloc.stop()
+    assert peak < layer.weight.nbytes / 10
+    for result in results:
+        assert_close(result.reshape(900), read(layer.weight).sum(1))
 
 
 @pytest.mark.parametrize("kernel", [1, 3])

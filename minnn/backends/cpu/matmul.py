@@ -6,8 +6,9 @@ from minnn.backends.interface import Array
 
 
 def matmul(a: Array, b: Array, bias: Array | None = None, like: Array | None = None) -> Array:
-    if 0 in a.strides or 0 in b.strides:  # BLAS cannot read a broadcast
-        a, b = a.copy("K"), b.copy("K")
+    # BLAS cannot read a broadcast.
+    a = a.copy("K") if 0 in a.strides else a
+    b = b.copy("K") if 0 in b.strides else b
     if a.ndim != 2 or b.ndim != 2:
         # With one term to each sum this is an outer product, at which `@` is slow.
         product = a * b if a.shape[-1] == 1 else a @ b
