@@ -55,7 +55,7 @@ def empty_in_order(shape: Shape, axes: Sequence[int], dtype: DTypeLike) -> Array
 
 
 def in_memory_order(x: Array, axes: Sequence[int]) -> Array:
-    """A copy of ``x`` that lies so."""
+    """A copy of ``x`` that lies with these axes from outermost to innermost."""
     return x.transpose(axes).copy().transpose(np.argsort(axes))
 
 

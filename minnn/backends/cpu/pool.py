@@ -39,7 +39,8 @@ def max_pool(x: Array, window: Window, padding: Pair, training: bool) -> tuple[A
 
     def gradient(grad: Array) -> Array:
         grad = in_order_of(best, grad)
-        if window.kernel == window.stride and best.strides[0] < best.strides[3]:
+        in_long_runs = best.strides[0] < best.strides[3]  # of the batch, not of a window's width
+        if window.kernel == window.stride and in_long_runs:
             result = np.empty_like(best, shape=shape)
             _fill_tiles(result, grad, wins.reshape(kh, kw, *best.shape))
         else:
