@@ -33,7 +33,7 @@ CASES = [
     ("BatchNorm1d", [ROWS, 457, 457], {}),
     ("max_pool2d", [IMAGES], {"kernel_size": 2}),
     ("max_pool2d", [IMAGES], {"kernel_size": 3, "stride": 2, "padding": 1}),
-    ("max_pool2d", [(50, 13, 37, 30)], {"kernel_size": 2}),  # in unequal blocks of rows
+    ("max_pool2d", [(50, 13, 37, 30)], {"kernel_size": 2}),  # in unequal blocks
     ("max_pool2d", [(50, 13, 37, 30)], {"kernel_size": (3, 1), "stride": 2}),
     ("max_pool2d", [(50, 13, 37, 30)], {"kernel_size": (4, 3), "padding": 1}),
     # The weight's gradient is summed in parts, of which the last is short.

@@ -8,7 +8,7 @@ from minnn.backends.cpu.layout import empty_in_order, full_like, in_order_of, me
 from minnn.backends.interface import Array, Gradient, Pair, Window
 from minnn.backends.select import masked
 
-#: Rows are pooled about this many pixels at a time, which then stay in the cache.
+#: Rows or samples are pooled about this many pixels at a time, which then stay in the cache.
 BLOCK = 200_000
 
 
@@ -28,8 +28,11 @@ def max_pool(x: Array, window: Window, padding: Pair, training: bool) -> tuple[A
     if training:  # a mask for each tap, laid out like `best`
         order = [0, *(1 + axis for axis in memory_order(best))]
         wins = empty_in_order((len(taps), *best.shape), order, bool)
-    step = max(1, BLOCK * down // max(1, x.size))
-    blocks = [np.s_[..., top : top + step, :] for top in range(0, down, step)]
+    batch_inside = best.strides[0] < best.strides[3]  # as a convolution leaves it
+    count = down if batch_inside else batch
+    step = max(1, BLOCK * count // max(1, x.size))
+    parts = [slice(first, first + step) for first in range(0, count, step)]
+    blocks = [np.s_[..., part, :] if batch_inside else np.s_[..., part, :, :, :] for part in parts]
     for block in blocks:
         # Down and then across takes kh + kw passes, where tap by tap would take kh * kw.
         tallest = _largest([x[:, :, row][block] for row in rows])
@@ -39,8 +42,7 @@ def max_pool(x: Array, window: Window, padding: Pair, training: bool) -> tuple[A
 
     def gradient(grad: Array) -> Array:
         grad = in_order_of(best, grad)
-        in_long_runs = best.strides[0] < best.strides[3]  # of the batch, not of a window's width
-        if window.kernel == window.stride and in_long_runs:
+        if window.kernel == window.stride and batch_inside:  # or a run would be a window wide
             result = np.empty_like(best, shape=shape)
             _fill_tiles(result, grad, wins.reshape(kh, kw, *best.shape))
         else:
