@@ -3,8 +3,6 @@
 Each generator yields (name, minnn's work, the peer's work), at a small and a large size.
 """
 
-from __future__ import annotations
-
 from collections.abc import Callable, Iterator
 from functools import partial
 

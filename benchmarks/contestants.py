@@ -5,8 +5,6 @@ Peers get their fastest ordinary form: data already on the device, no data loade
 optimizers, and no host synchronisation inside the epoch.
 """
 
-from __future__ import annotations
-
 import os
 from collections.abc import Callable
 

@@ -6,8 +6,6 @@ The ratio is the peer's time over minnn's: above 1, minnn is ahead. Without --on
 and the growth with size follow.
 """
 
-from __future__ import annotations
-
 import argparse
 import statistics
 import subprocess

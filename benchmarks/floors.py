@@ -3,8 +3,6 @@
 Both use the memory order that minnn does: each column of an activation is one example.
 """
 
-from __future__ import annotations
-
 import itertools
 import math
 

@@ -7,8 +7,6 @@ the PATH. The checks run side by side; the timings then have the GPU to themselv
 or runs out of time is reported as that, and the exit status is then 1.
 """
 
-from __future__ import annotations
-
 import hashlib
 import re
 import subprocess

@@ -1,7 +1,5 @@
 """Inference, files and loaders, each paired with the same work in PyTorch, NumPy or pandas."""
 
-from __future__ import annotations
-
 import gzip
 import shutil
 from collections.abc import Iterator

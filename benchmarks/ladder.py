@@ -5,8 +5,6 @@
 On "sim" it checks small products and prints no times.
 """
 
-from __future__ import annotations
-
 import argparse
 import ast
 import math

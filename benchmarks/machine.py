@@ -1,7 +1,5 @@
 """What the benchmarks share: a fair environment, a clock, and tables for the docs."""
 
-from __future__ import annotations
-
 import os
 import statistics
 import sys

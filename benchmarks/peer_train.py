@@ -5,8 +5,6 @@
 The network, the recipe and the data are those of minnn's default run.
 """
 
-from __future__ import annotations
-
 import gzip
 import sys
 from importlib import resources

@@ -1,7 +1,5 @@
 """Whole processes: importing minnn, and each command, beside a peer where there is one."""
 
-from __future__ import annotations
-
 import os
 import statistics
 import subprocess

@@ -7,8 +7,6 @@ the peers' times over minnn's: above 1, minnn is ahead. With several repeats, ea
 ratio is the median over the races. The GPU branches have not been run on hardware.
 """
 
-from __future__ import annotations
-
 import argparse
 import json
 import statistics

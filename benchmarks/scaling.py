@@ -1,7 +1,5 @@
 """Ten times the rows, the depth or the graph should cost ten times as much, and no more."""
 
-from __future__ import annotations
-
 import time
 import tracemalloc
 from collections.abc import Callable

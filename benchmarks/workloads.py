@@ -1,7 +1,5 @@
 """The networks of the race, described once so that every contestant trains the same thing."""
 
-from __future__ import annotations
-
 import gzip
 import itertools
 from collections.abc import Callable

@@ -58,10 +58,8 @@ _folder.cleanup()
 
 FIRST_CELL = """\
 # This notebook needs minnn. Install it from its folder: `minnn` on PyPI is another project.
-# In Jupyter, remove the `#` from the next line and give the path of your clone:
-# %pip install /path/to/minnn
-# In Colab, zip that folder, upload the zip with the folder icon on the left, and use this one:
-# %pip install ./minnn.zip"""
+# It needs Python 3.14 or later. Remove the `#` from the next line and give the path of your clone:
+# %pip install /path/to/minnn"""
 
 sphinx_gallery_conf = {
     "examples_dirs": "../tutorials",

@@ -4,8 +4,6 @@ Nothing here knows about tensors. An op leaves behind one function per input, wh
 gradient of its result into that input's share, and the walk calls them in the right order.
 """
 
-from __future__ import annotations
-
 import heapq
 import itertools
 from collections.abc import Callable, Iterator, Sequence

@@ -1,7 +1,5 @@
 """Element types: which exist, which one new data gets, and which one arithmetic happens in."""
 
-from __future__ import annotations
-
 from collections.abc import Iterable
 from numbers import Integral, Real
 from typing import Any
@@ -11,7 +9,7 @@ from numpy.typing import DTypeLike, NDArray
 
 from minnn.errors import ShapeError
 
-DType = np.dtype[Any]
+type DType = np.dtype[Any]
 
 FLOAT32: DType = np.dtype("float32")
 FLOAT64: DType = np.dtype("float64")

@@ -5,19 +5,14 @@ what to write instead. Tensors and layers have no ``__getattr__``, which would s
 attribute that does exist.
 """
 
-from __future__ import annotations
-
 import functools
 import inspect
 from collections.abc import Callable, Iterable, Mapping
 from numbers import Integral
 from types import ModuleType
-from typing import Any, NoReturn, ParamSpec, TypeVar
+from typing import Any, NoReturn
 
 import numpy as np
-
-P = ParamSpec("P")
-T = TypeVar("T")
 
 
 def _each(names: str, advice: str) -> dict[str, str]:
@@ -273,14 +268,14 @@ def missing_from(module: str) -> Callable[[str], NoReturn]:
     return missing
 
 
-def advised(function: Callable[P, T]) -> Callable[P, T]:
+def advised[**P, T](function: Callable[P, T]) -> Callable[P, T]:
     """When a call fails because of a known habit, say what to write."""
 
     @functools.wraps(function)
     def call(*arguments: P.args, **options: P.kwargs) -> T:
         try:
             return function(*arguments, **options)
-        except (TypeError, ValueError):
+        except TypeError, ValueError:
             if advice := _advice(function, arguments, options):
                 raise TypeError(advice) from None
             raise
@@ -308,7 +303,7 @@ def _advice(function: Any, arguments: tuple[Any, ...], options: Mapping[str, Any
     return None
 
 
-def shape_first(function: Callable[P, T]) -> Callable[P, T]:
+def shape_first[**P, T](function: Callable[P, T]) -> Callable[P, T]:
     """Refuse ``normal(2, 3)``: like ``zeros(2, 3)`` it reads as a shape, but 3 is the mean."""
     name, setting = function.__name__, list(inspect.signature(function).parameters)[1]
 

@@ -1,12 +1,10 @@
 """The one hook through which teaching tools watch the library at work."""
 
-from __future__ import annotations
-
 from collections.abc import Callable
 from typing import Any, Literal, Self
 
-Event = Literal["layer", "forward", "backward", "update", "launch", "copy", "allocate", "note"]
-Work = Callable[..., Any]
+type Event = Literal["layer", "forward", "backward", "update", "launch", "copy", "allocate", "note"]
+type Work = Callable[..., Any]
 
 
 class Observer:

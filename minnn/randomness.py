@@ -4,8 +4,6 @@ Weights and batch orders come from a NumPy generator. Dropout masks are too big 
 at every step, so each mask gets one *key* from here and the device hashes it with each position.
 """
 
-from __future__ import annotations
-
 import hashlib
 import operator
 import secrets

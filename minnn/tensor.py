@@ -5,13 +5,11 @@ gives that one tensor a new array, so arrays are shared freely and a graph never
 Its shape and the ways to read it are in ``values.py``, and the rules for writes in ``writes.py``.
 """
 
-from __future__ import annotations
-
 import operator
 import warnings
 import weakref
 from collections.abc import Iterator, Sequence
-from typing import Any, Self, TypeAlias
+from typing import Any, Self
 
 import numpy as np
 from numpy.typing import ArrayLike, DTypeLike
@@ -27,7 +25,7 @@ from minnn.ops import Op, checks, elementwise, indexing, layout, matmul, reduce
 from minnn.ops.checks import Axes
 from minnn.values import Values
 
-Operand: TypeAlias = "Tensor | ArrayLike"
+type Operand = Tensor | ArrayLike
 
 
 class Tensor(Values):

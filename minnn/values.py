@@ -1,7 +1,5 @@
 """The part of a tensor that knows nothing of gradients: its array, and the ways to read it."""
 
-from __future__ import annotations
-
 from typing import Any
 
 import numpy as np

@@ -4,10 +4,8 @@ Every write gives the tensor a new array, so none can reach another tensor. Wher
 write through a view, as in ``w[0][1] = 5``, minnn raises instead.
 """
 
-from __future__ import annotations
-
 import weakref
-from typing import TYPE_CHECKING, TypeAlias, TypeVar
+from typing import TYPE_CHECKING
 
 from minnn import dtypes, habits
 from minnn.autograd import is_recording
@@ -18,10 +16,8 @@ from minnn.values import Values
 if TYPE_CHECKING:
     from minnn.tensor import Tensor
 
-T = TypeVar("T", bound="Tensor")
-
 #: The tensor that another was taken from, and whether by reshape, transpose or a loop over rows.
-Source: TypeAlias = tuple["weakref.ref[Tensor]", bool]
+type Source = tuple[weakref.ref[Tensor], bool]
 
 
 def as_view(tensor: Tensor, view: Tensor, rearranged: bool = False) -> Tensor:
@@ -46,7 +42,7 @@ def conform(tensor: Tensor, name: str, value: Tensor) -> Tensor:
     return value.astype(tensor.dtype)
 
 
-def assign(tensor: T, name: str, result: Tensor) -> T:
+def assign[T: Tensor](tensor: T, name: str, result: Tensor) -> T:
     """Every write ends here: the tensor keeps its identity and takes the result's array."""
     if _source_of(tensor) is not None:
         raise RuntimeError(f"{name}: {habits.WRITE_TO_VIEW}")
@@ -68,7 +64,7 @@ def assign(tensor: T, name: str, result: Tensor) -> T:
     return tensor
 
 
-def augment(tensor: T, name: str, result: Tensor) -> T:
+def augment[T: Tensor](tensor: T, name: str, result: Tensor) -> T:
     """``+=`` and its like."""
     # Python runs `w[0] += 1` as `row = w[0]; row += 1; w[0] = row`, so this write is not lost.
     # One to a detached, reshaped or transposed weight would be: nothing stores it back.

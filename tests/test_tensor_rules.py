@@ -8,7 +8,7 @@ from op_table import assert_close, read
 
 import minnn
 from minnn import DeviceError, ShapeError, Tensor, nn, optim
-from minnn.backends.cuda.runtime import runtime_for
+from minnn.backends import runtime_for
 from minnn.observe import Observer
 
 

@@ -11,7 +11,7 @@ from op_table import assert_close, read
 
 import minnn
 from minnn import ShapeError, Tensor, nn, optim
-from minnn.backends.cuda.runtime import runtime_for
+from minnn.backends import runtime_for
 
 
 @pytest.fixture

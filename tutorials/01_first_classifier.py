@@ -124,7 +124,7 @@ plt.show()
 # Your own handwriting
 # --------------------
 # Write one digit on plain paper and photograph it, or draw one in a paint program. Put the file's
-# name below. In Colab, upload the file first, with the folder icon on the left.
+# name below.
 
 my_picture = None  # for example "my_digit.jpg"
 

@@ -3,23 +3,21 @@
 Primitives check nothing. The ops above them have already checked shapes, types and devices.
 """
 
-from __future__ import annotations
-
 from collections.abc import Callable, Mapping, Sequence
-from typing import Any, NamedTuple, Protocol, TypeAlias
+from typing import Any, NamedTuple, Protocol
 
 import numpy as np
 from numpy.typing import NDArray
 
 #: A NumPy array or a DeviceArray. Both have ``shape``, ``ndim``, ``size``, ``dtype`` and
 #: ``device``, and both make views by ``transpose``, ``swapaxes``, ``T`` and slicing.
-Array: TypeAlias = Any
-Shape: TypeAlias = tuple[int, ...]
-Pair: TypeAlias = tuple[int, int]
+type Array = Any
+type Shape = tuple[int, ...]
+type Pair = tuple[int, int]
 #: Plain elementwise NumPy. The CPU calls it; the GPU traces it into one kernel.
-Formula: TypeAlias = Callable[..., Any]
+type Formula = Callable[..., Any]
 #: Turns the gradient of an op's result into the gradient of one of its inputs.
-Gradient: TypeAlias = Callable[[Array], Array]
+type Gradient = Callable[[Array], Array]
 
 
 class Window(NamedTuple):

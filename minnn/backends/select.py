@@ -1,7 +1,5 @@
 """``np.where(mask, values, 0)``, which gradients need so often that it must be fast."""
 
-from __future__ import annotations
-
 import numpy as np
 
 from minnn.backends.interface import Array

@@ -3,8 +3,6 @@
 Nothing in it is code, so a stranger's file is safe to open. docs/checkpoints.md has the format.
 """
 
-from __future__ import annotations
-
 import json
 import os
 from collections.abc import Mapping

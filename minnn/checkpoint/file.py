@@ -1,7 +1,5 @@
 """The file itself: writing it in one step, and saying why one cannot be read."""
 
-from __future__ import annotations
-
 import json
 import os
 import secrets
@@ -18,9 +16,9 @@ from minnn.errors import ShapeError
 
 VERSION = 1
 
-FileName = str | os.PathLike[str]
-Arrays = dict[str, NDArray[Any]]
-Record = dict[str, Any]
+type FileName = str | os.PathLike[str]
+type Arrays = dict[str, NDArray[Any]]
+type Record = dict[str, Any]
 
 
 def write(path: FileName, content: bytes) -> None:

@@ -1,7 +1,5 @@
 """What it takes to go on with training exactly: the optimizer and the random state."""
 
-from __future__ import annotations
-
 import inspect
 import math
 from contextlib import ExitStack

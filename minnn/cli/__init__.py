@@ -3,8 +3,6 @@
 A command fails by raising. ``main`` turns that into one line and an exit status.
 """
 
-from __future__ import annotations
-
 import argparse
 import os
 import sys

@@ -3,8 +3,6 @@
 With no GPU the simulator takes its place: the values are compared, and the work is counted.
 """
 
-from __future__ import annotations
-
 import argparse
 from pathlib import Path
 

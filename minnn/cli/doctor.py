@@ -1,9 +1,8 @@
 """Show the versions in use, run a kernel on each device, and say how to mend what fails."""
 
-from __future__ import annotations
-
 import argparse
 import platform
+import sys
 
 import numpy as np
 
@@ -37,7 +36,10 @@ def _installed(package: str) -> bool:
         _show(package, metadata.version(package))
     except metadata.PackageNotFoundError:
         need, extra = ("optional", f"[{EXTRAS[package]}]") if package in EXTRAS else ("needed", "")
-        _show(package, f'not installed ({need}): pip install ".{extra}" in minnn\'s folder')
+        cure = f'pip install ".{extra}" in minnn\'s folder'
+        if package == "numba-cuda" and sys.version_info >= (3, 15):
+            cure = f"it has no build for Python 3.15 yet, so use Python 3.14, and there {cure}"
+        _show(package, f"not installed ({need}): {cure}")
         return False
     return True
 

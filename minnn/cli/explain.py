@@ -1,7 +1,5 @@
 """Show an op's formula, its NumPy code and its CUDA kernel, read from minnn's source."""
 
-from __future__ import annotations
-
 import argparse
 
 import minnn

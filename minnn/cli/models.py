@@ -1,7 +1,5 @@
 """The networks that ``--model`` names, and how each is trained unless options say otherwise."""
 
-from __future__ import annotations
-
 import math
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass

@@ -1,7 +1,5 @@
 """Read one digit from each picture, with a model that `minnn train --out DIR` made."""
 
-from __future__ import annotations
-
 import argparse
 import sys
 from pathlib import Path

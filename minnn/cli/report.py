@@ -1,7 +1,5 @@
 """One page about a finished run."""
 
-from __future__ import annotations
-
 from pathlib import Path
 
 from minnn import Tensor

@@ -1,7 +1,5 @@
 """A run's folder: what ``train --out`` writes, and ``--resume`` and ``predict`` read."""
 
-from __future__ import annotations
-
 import argparse
 import tempfile
 import zlib
@@ -58,7 +56,7 @@ class Folder:
         """The options of the run to resume. Those given again must not differ."""
         try:
             options = Options(**read_info(self.resume)["options"])
-        except (KeyError, TypeError):
+        except KeyError, TypeError:
             raise _foreign(self.resume) from None
         # The device is no part of the experiment, and the data is compared by content, later.
         for name in ("model", "epochs", "batch_size", "lr", "seed", "limit"):
@@ -116,7 +114,7 @@ def load_model(path: Path) -> tuple[minnn.nn.Layer, dict[str, Any]]:
     info = read_info(file)
     try:
         model = MODELS[info["architecture"]].build(info["input_shape"], info["classes"])
-    except (KeyError, TypeError):
+    except KeyError, TypeError:
         raise _foreign(file) from None
     minnn.load(file, model)
     return model, info

@@ -1,7 +1,5 @@
 """Reading options, and printing text that holds the user's own."""
 
-from __future__ import annotations
-
 import argparse
 import math
 from collections.abc import Callable

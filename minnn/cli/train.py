@@ -3,8 +3,6 @@
 Sizes that are not given come from the model's recipe or, with --resume, from the saved run.
 """
 
-from __future__ import annotations
-
 import argparse
 import dataclasses
 import os

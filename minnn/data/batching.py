@@ -1,7 +1,5 @@
 """Cutting rows into batches and into parts. Results stay on the device of their input."""
 
-from __future__ import annotations
-
 import itertools
 from collections.abc import Iterator, Sequence
 

@@ -1,7 +1,5 @@
 """The cells of a sheet, parsed by pandas into numbers or into text."""
 
-from __future__ import annotations
-
 import io
 import os
 from typing import Any, NamedTuple

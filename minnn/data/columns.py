@@ -1,7 +1,5 @@
 """What one column of a table holds: numbers, a few labels, or something a network cannot take."""
 
-from __future__ import annotations
-
 import re
 import unicodedata
 from collections.abc import Sequence

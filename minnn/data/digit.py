@@ -1,7 +1,5 @@
 """From a picture file of one digit to the 28 by 28 pixels that MNIST would hold for it."""
 
-from __future__ import annotations
-
 import os
 from pathlib import Path
 

@@ -1,7 +1,5 @@
 """The libraries that only the ``data`` extra installs."""
 
-from __future__ import annotations
-
 import importlib
 from typing import Any
 

@@ -1,7 +1,5 @@
 """Fashion-MNIST, by Xiao, Rasul and Vollgraf (Zalando SE, MIT licence), downloaded on request."""
 
-from __future__ import annotations
-
 import os
 from pathlib import Path
 from typing import Any

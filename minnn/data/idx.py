@@ -4,8 +4,6 @@ An IDX file is two zero bytes, a byte for the type, a byte for the number of axe
 each axis as a big-endian 32-bit integer, and then the values.
 """
 
-from __future__ import annotations
-
 import gzip
 import math
 import os
@@ -16,14 +14,13 @@ from collections.abc import Sequence
 from importlib import resources
 from io import BufferedIOBase
 from pathlib import Path
-from typing import TypeAlias
 
 import numpy as np
 from numpy.typing import NDArray
 
 from minnn.tensor import Tensor, wrap
 
-Examples: TypeAlias = tuple[Tensor, Tensor]
+type Examples = tuple[Tensor, Tensor]
 
 FILES = (
     "train-images-idx3-ubyte.gz",

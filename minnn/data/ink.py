@@ -1,14 +1,12 @@
 """Telling the ink of a digit from paper, shadows, ruled lines and specks."""
 
-from __future__ import annotations
-
-from typing import Any, TypeAlias
+from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
 
-Plane: TypeAlias = NDArray[np.floating[Any]]  # one number per pixel
-Mask: TypeAlias = NDArray[np.bool_]
+type Plane = NDArray[np.floating[Any]]  # one number per pixel
+type Mask = NDArray[np.bool_]
 
 FAINTEST = 0.08  # the share of the paper's light that a stroke must take away
 SPECK = 12  # a mark shorter than this many pixels is dirt
@@ -112,7 +110,7 @@ def _main_mark(ink: Plane) -> Plane:
     """Keep the heaviest piece of ink, and the sizeable pieces close to it, scaled to reach 1."""
     if ink.max() < FAINTEST:
         return np.zeros_like(ink)
-    pieces = _pieces(ink > max(FAINTEST / 2, 0.25 * ink.max()))
+    pieces = _pieces(ink > max(FAINTEST / 2, 0.25 * float(ink.max())))
     weights = np.bincount(pieces.ravel(), ink.ravel()).astype(float)
     weights[0] = 0
     # What runs off the picture is more often a table, a finger or a neighbour than the digit.

@@ -4,8 +4,6 @@ Pandas pads a short row, turns a long one's first cell into an index, and takes 
 header. So the layout is settled here, and pandas is handed rows that it cannot misread.
 """
 
-from __future__ import annotations
-
 import csv
 import re
 from collections import Counter

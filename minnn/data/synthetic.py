@@ -1,7 +1,5 @@
 """Data that is made up on the spot."""
 
-from __future__ import annotations
-
 import numpy as np
 
 from minnn import randomness

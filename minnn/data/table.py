@@ -1,7 +1,5 @@
 """``load_csv``: a table of examples, as tensors."""
 
-from __future__ import annotations
-
 import csv
 import os
 import unicodedata
@@ -9,7 +7,7 @@ from collections import Counter
 from collections.abc import Iterable
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Any, Literal, TypeAlias
+from typing import Any, Literal
 
 import numpy as np
 from numpy.typing import DTypeLike, NDArray
@@ -19,7 +17,7 @@ from minnn.data.columns import FEW, Column, UnusableError, changed_by, from_text
 from minnn.data.sheet import Sheet
 from minnn.tensor import Tensor, wrap
 
-Key: TypeAlias = str | int  # a column's name or position
+type Key = str | int  # a column's name or position
 MAX_VALUES = 2**30  # in the 0/1 features
 
 

@@ -1,7 +1,5 @@
 """Finding the user's line behind something that the library is doing."""
 
-from __future__ import annotations
-
 import inspect
 import linecache
 

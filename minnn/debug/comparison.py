@@ -1,7 +1,5 @@
 """One experiment on the CPU and on a device: do they agree, and where does the time go?"""
 
-from __future__ import annotations
-
 import statistics
 import time
 from collections.abc import Callable, Sequence

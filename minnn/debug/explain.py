@@ -1,7 +1,5 @@
 """``explain``: run an op on a tiny example, and print the code that it went through."""
 
-from __future__ import annotations
-
 import difflib
 import inspect
 import sys
@@ -19,7 +17,7 @@ from minnn.functional import algebra, elementwise, losses, network
 from minnn.ops import conv_plan, dropout, matmul, normalize
 from minnn.tensor import Tensor, apply
 
-Make = Callable[..., Tensor]  # from lengths to a trainable tensor, on the device being explained
+type Make = Callable[..., Tensor]  # from lengths to a trainable tensor on the device
 
 PUBLIC = {
     name: function
@@ -27,7 +25,7 @@ PUBLIC = {
     for name, function in inspect.getmembers(module, inspect.isfunction)
     if function.__module__ == module.__name__
     and not name.startswith("_")
-    and function.__annotations__["return"] == "Tensor"
+    and function.__annotations__["return"] is Tensor
 }
 
 #: The arguments of those that cannot take a 2 x 2 matrix for each one that they require.
@@ -88,7 +86,7 @@ def _known(asked: object) -> str:
 
 
 def _explanation(name: str) -> str:
-    from minnn.backends.cuda import runtime_for
+    from minnn.backends import runtime_for
 
     call = _example(name, "cpu")
     conv_plan.remembered.cache_clear()  # or only a first convolution would show its planning

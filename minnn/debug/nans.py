@@ -1,7 +1,5 @@
 """``detect_nan``: stopping at the first NaN or infinity, and saying where it came from."""
 
-from __future__ import annotations
-
 from collections.abc import Iterable
 from typing import Any
 

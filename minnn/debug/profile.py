@@ -1,7 +1,5 @@
 """Where the work goes: ops, kernel launches, and copies between host and device."""
 
-from __future__ import annotations
-
 import time
 from collections import defaultdict
 from collections.abc import Sequence

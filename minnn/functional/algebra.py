@@ -1,7 +1,5 @@
 """Products, reductions and rearrangements."""
 
-from __future__ import annotations
-
 import math
 from collections.abc import Iterable, Sequence
 

@@ -1,7 +1,5 @@
 """Making tensors. Random values are drawn on the host, so a seed means the same on every device."""
 
-from __future__ import annotations
-
 from collections.abc import Sequence
 
 import numpy as np
@@ -14,7 +12,7 @@ from minnn.habits import shape_first
 from minnn.ops import checks
 from minnn.tensor import Operand, Tensor, as_tensor, wrap
 
-Size = int | Sequence[int]
+type Size = int | Sequence[int]
 
 
 def full(

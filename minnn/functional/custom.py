@@ -1,7 +1,5 @@
 """Ops of your own, which run on every device."""
 
-from __future__ import annotations
-
 import copy
 from collections.abc import Callable
 from contextvars import copy_context
@@ -10,7 +8,7 @@ from typing import Any
 from minnn import dtypes
 from minnn.autograd import no_grad
 from minnn.backends.interface import Array, Backend, Formula, Gradient
-from minnn.backends.trace import trace
+from minnn.backends.runtime.trace import trace
 from minnn.errors import ShapeError
 from minnn.ops import Result, checks, once
 from minnn.tensor import Operand, Tensor, apply, apply_elementwise, wrap

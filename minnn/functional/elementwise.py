@@ -3,8 +3,6 @@
 Operands broadcast as in NumPy, and may be numbers. With ``out=``, that tensor takes the result.
 """
 
-from __future__ import annotations
-
 from minnn.errors import ShapeError
 from minnn.ops import elementwise as ops
 from minnn.tensor import Operand, Tensor, apply, apply_elementwise, apply_power, as_tensor, promote

@@ -1,7 +1,5 @@
 """Kernels of your own."""
 
-from __future__ import annotations
-
 from collections.abc import Callable, Sequence
 from functools import partial
 from types import SimpleNamespace
@@ -19,7 +17,7 @@ from minnn.observe import Event, Observer, Work
 from minnn.ops import checks
 from minnn.tensor import Tensor, wrap
 
-Size = int | Sequence[int]
+type Size = int | Sequence[int]
 
 
 def launch(

@@ -1,7 +1,5 @@
 """Losses. Each returns one number: the mean over the batch."""
 
-from __future__ import annotations
-
 import warnings
 
 from minnn import dtypes

@@ -1,7 +1,5 @@
 """The operations that layers are made of."""
 
-from __future__ import annotations
-
 import math
 from collections.abc import Sequence
 

@@ -1,7 +1,5 @@
 """The linear layer, and the layers without parameters that go with it."""
 
-from __future__ import annotations
-
 import math
 
 import numpy as np

@@ -1,7 +1,5 @@
 """Layers that slide a window over images of shape (N, C, H, W)."""
 
-from __future__ import annotations
-
 import math
 
 from minnn.backends.cpu.layout import in_memory_order

@@ -4,8 +4,6 @@ A weight of shape (outputs, inputs, ...) has ``fan_in`` = inputs and ``fan_out``
 times the size of the kernel.
 """
 
-from __future__ import annotations
-
 import math
 from collections.abc import Sequence
 

@@ -1,7 +1,5 @@
 """Layer, the base of every model, and Parameter, a tensor that a layer learns."""
 
-from __future__ import annotations
-
 import textwrap
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from typing import Any, Self

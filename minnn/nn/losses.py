@@ -1,7 +1,5 @@
 """The losses as layers, the way PyTorch users write them."""
 
-from __future__ import annotations
-
 from minnn.functional import losses
 from minnn.habits import advised
 from minnn.nn.layer import Layer

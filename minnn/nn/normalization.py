@@ -1,7 +1,5 @@
 """Layers that rescale their input by its own statistics."""
 
-from __future__ import annotations
-
 from minnn.backends import backend_for
 from minnn.backends.interface import Array
 from minnn.errors import ShapeError

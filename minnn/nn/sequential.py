@@ -1,7 +1,5 @@
 """Layers in a row."""
 
-from __future__ import annotations
-
 import itertools
 from collections.abc import Iterable, Iterator
 from typing import Any

@@ -1,7 +1,5 @@
 """Running a copy of a model, to see what each of its layers puts out."""
 
-from __future__ import annotations
-
 import copy
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager

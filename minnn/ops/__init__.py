@@ -7,17 +7,12 @@ that no input needs is never called. A gradient may be left in the broadcast sha
 it back down.
 """
 
-from __future__ import annotations
-
 from collections.abc import Callable, Sequence
-from typing import TypeAlias, TypeVar
 
 from minnn.backends.interface import Array, Gradient
 
-Result: TypeAlias = tuple[Array, Sequence[Gradient]]
-Op: TypeAlias = Callable[..., Result]
-
-T = TypeVar("T")
+type Result = tuple[Array, Sequence[Gradient]]
+type Op = Callable[..., Result]
 
 
 def unchanged(grad: Array) -> Array:
@@ -25,7 +20,7 @@ def unchanged(grad: Array) -> Array:
     return grad
 
 
-def once(work: Callable[[Array], T]) -> Callable[[Array], T]:
+def once[T](work: Callable[[Array], T]) -> Callable[[Array], T]:
     """Let the gradient functions of one op share work on the gradient that they are all given."""
     done: list[T] = []
 

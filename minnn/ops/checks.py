@@ -1,19 +1,17 @@
 """Checks that several ops share. Each message names the op, what it got, and the fix."""
 
-from __future__ import annotations
-
 import itertools
 import operator
 from collections.abc import Sequence
-from typing import Any, TypeAlias
+from typing import Any
 
 import numpy as np
 
 from minnn.backends.interface import Array, Pair, Shape, Window
 from minnn.errors import DeviceError, ShapeError
 
-Axes: TypeAlias = int | Sequence[int] | None
-Size2d: TypeAlias = int | Sequence[int]
+type Axes = int | Sequence[int] | None
+type Size2d = int | Sequence[int]
 
 
 def same_device(name: str, first: str, second: str) -> None:

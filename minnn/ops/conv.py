@@ -3,8 +3,6 @@
 x is (N, C, H, W) and weight is (F, C, kh, kw), or (N, F, C, kh, kw) for a bank per sample.
 """
 
-from __future__ import annotations
-
 import functools
 from collections.abc import Callable, Iterable
 from typing import Any

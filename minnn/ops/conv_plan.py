@@ -1,7 +1,5 @@
 """A convolution's checks, its geometry and its choice of algorithms, all from shapes alone."""
 
-from __future__ import annotations
-
 import functools
 import math
 from collections.abc import Hashable

@@ -1,7 +1,5 @@
 """Dropout, with a mask that every device can work out for itself."""
 
-from __future__ import annotations
-
 import numpy as np
 
 from minnn.backends.interface import Array, Backend

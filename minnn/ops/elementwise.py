@@ -4,8 +4,6 @@ Each lambda that ``backend.map`` gets is plain NumPy: the CPU calls it, and the 
 one kernel. In them ``g`` is the gradient of the result ``y``.
 """
 
-from __future__ import annotations
-
 import numpy as np
 
 from minnn.backends.interface import Array, Backend

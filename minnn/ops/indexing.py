@@ -4,8 +4,6 @@ Integers and slices only choose a view (see ``keys.py``). Index arrays are reduc
 taking or putting whole rows of a table.
 """
 
-from __future__ import annotations
-
 import math
 from typing import Any
 

@@ -4,8 +4,6 @@ Any key means: take a view, by integers and slices, and then perhaps pick from i
 For ``x[1, ::2, [0, 3]]`` the view is ``x[1, ::2, :]``, and ``[0, 3]`` picks along its axis 1.
 """
 
-from __future__ import annotations
-
 import operator
 from typing import Any, NamedTuple
 

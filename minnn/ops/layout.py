@@ -1,7 +1,5 @@
 """Ops that move, copy or rearrange elements without computing new ones."""
 
-from __future__ import annotations
-
 import itertools
 import math
 from collections.abc import Sequence

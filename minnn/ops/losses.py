@@ -1,7 +1,5 @@
 """Losses. Those that compare element by element are averaged by ``mean`` afterwards."""
 
-from __future__ import annotations
-
 import numpy as np
 
 from minnn.backends.interface import Array, Backend

@@ -1,7 +1,5 @@
 """Pooling: the maximum or the sum of each window."""
 
-from __future__ import annotations
-
 import numpy as np
 
 from minnn.backends.interface import Array, Backend, Pair, Shape, Window

@@ -1,7 +1,5 @@
 """Ops that fold axes away."""
 
-from __future__ import annotations
-
 import math
 
 import numpy as np

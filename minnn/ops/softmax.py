@@ -1,7 +1,5 @@
 """Softmax and its logarithm."""
 
-from __future__ import annotations
-
 import numpy as np
 
 from minnn.backends.interface import Array, Backend

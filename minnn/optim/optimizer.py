@@ -1,7 +1,5 @@
 """What all optimizers share: the parameters, the learning rate, the state and the checks."""
 
-from __future__ import annotations
-
 import math
 from collections.abc import Iterable, Mapping, Sequence
 from typing import Any, NamedTuple

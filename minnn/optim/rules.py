@@ -4,8 +4,6 @@ A rule updates its own state in place, and writes the next weights into ``new``,
 holds its intermediate results. A setting that is None is switched off, and costs nothing.
 """
 
-from __future__ import annotations
-
 import math
 from collections.abc import Iterable
 

@@ -3,15 +3,13 @@
 Steps are batches, not epochs: 5 epochs of 469 batches are ``steps=5 * 469``.
 """
 
-from __future__ import annotations
-
 import math
 from collections.abc import Callable
 from functools import partial
 
 from minnn.ops import checks
 
-Schedule = Callable[[int], float]
+type Schedule = Callable[[int], float]
 
 
 def linear_decay(lr: float, steps: int, final: float = 0.0) -> Schedule:

@@ -1,7 +1,5 @@
 """The autograd graph, drawn in rows: leaves above, the result at the bottom."""
 
-from __future__ import annotations
-
 import heapq
 import itertools
 from collections import defaultdict

@@ -1,7 +1,5 @@
 """What all the plots share: a figure to draw on, the colours, and reading the user's input."""
 
-from __future__ import annotations
-
 from functools import cache
 from typing import TYPE_CHECKING, Any
 

@@ -1,7 +1,5 @@
 """How a classifier divides its classes: the confusion matrix and the decision boundary."""
 
-from __future__ import annotations
-
 import math
 from collections.abc import Iterable
 from typing import TYPE_CHECKING, Any

@@ -1,7 +1,5 @@
 """How large the activations and the gradients are, layer by layer."""
 
-from __future__ import annotations
-
 from typing import TYPE_CHECKING, Any
 
 import numpy as np

@@ -1,7 +1,5 @@
 """Grids of small pictures: data, mistakes and weights."""
 
-from __future__ import annotations
-
 import math
 from collections.abc import Iterable, Sequence
 from typing import TYPE_CHECKING, Any

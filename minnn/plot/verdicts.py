@@ -1,7 +1,5 @@
 """Reading a classifier's outputs as guesses, and its targets as labels."""
 
-from __future__ import annotations
-
 from collections.abc import Iterable
 from typing import Any
 

@@ -1,7 +1,5 @@
 """``fit``: the training loop that you would write by hand, with bookkeeping."""
 
-from __future__ import annotations
-
 import math
 import time
 from collections.abc import Callable

@@ -1,7 +1,5 @@
 """Running a trained model: its outputs, its loss and its accuracy."""
 
-from __future__ import annotations
-
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass
@@ -18,7 +16,7 @@ from minnn.functional.algebra import concatenate
 from minnn.ops.losses import labels_out_of_range
 from minnn.tensor import Operand, Tensor, as_tensor
 
-Loss = Callable[[Tensor, Tensor], Tensor]
+type Loss = Callable[[Tensor, Tensor], Tensor]
 
 
 @dataclass(frozen=True)

@@ -10,8 +10,6 @@ stand in for Python, provided that whatever differs between steps is in device m
   no array that a tensor can see is ever written.
 """
 
-from __future__ import annotations
-
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
 from typing import Any
@@ -19,7 +17,7 @@ from typing import Any
 import numpy as np
 
 from minnn import nn, randomness
-from minnn.backends import cuda
+from minnn.backends import cuda, runtime_for
 from minnn.backends.interface import Array
 from minnn.data.batching import take
 from minnn.dtypes import INT64
@@ -27,7 +25,7 @@ from minnn.observe import observers
 from minnn.optim import Optimizer
 from minnn.tensor import Tensor
 
-Step = Callable[[Tensor, Tensor], Tensor]
+type Step = Callable[[Tensor, Tensor], Tensor]
 
 
 def obstacle(model: nn.Layer, loss: Any, optimizer: Any, data: Sequence[Tensor]) -> str | None:
@@ -65,7 +63,7 @@ class Replay:
     ) -> None:
         self.optimizer, self.data, self.losses = optimizer, data, losses
         self.keys_per_step, self.trained = keys_per_step, _trained(optimizer)
-        self.runtime = cuda.runtime_for(losses.device)
+        self.runtime = runtime_for(losses.device)
         self.private = {t: cuda.empty_like(t._array) for t in model._tensors().values()}
         self.cursor = self.runtime.empty((1,), INT64)
         self.tables: dict[str, Array] = {}

@@ -22,9 +22,9 @@ from minnn import Tensor, nn, optim
 from minnn.backends import cuda as backend
 from minnn.backends.cuda import elementwise
 from minnn.backends.cuda.language import cuda
-from minnn.backends.cuda.runtime.array import DeviceArray
-from minnn.backends.cuda.runtime.driver import probe
-from minnn.backends.trace import TEMPLATES
+from minnn.backends.driver import probe
+from minnn.backends.runtime.array import DeviceArray
+from minnn.backends.runtime.trace import TEMPLATES
 
 if getattr(cuda, "implementation", None) != "NVIDIA":
     pytest.skip('needs the CUDA compiler: pip install ".[cuda13]"', allow_module_level=True)

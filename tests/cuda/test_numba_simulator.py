@@ -12,8 +12,8 @@ import numpy as np
 
 from minnn.backends import cpu, cuda
 from minnn.backends.cuda import language, tiles
-from minnn.backends.cuda.runtime.simulator import Simulator
 from minnn.backends.interface import Window
+from minnn.backends.simulator.device import Simulator
 
 
 class RunningKernel:

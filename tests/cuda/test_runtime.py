@@ -10,9 +10,9 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 from hypothesis.extra.numpy import array_shapes, basic_indices
 
-from minnn.backends import cuda
-from minnn.backends.cuda.runtime.memory import capacity_for
-from minnn.backends.cuda.runtime.simulator import Simulator
+from minnn.backends import cuda, runtime_for
+from minnn.backends.runtime.memory import capacity_for
+from minnn.backends.simulator.device import Simulator
 
 FLOAT32 = np.dtype("float32")
 
@@ -125,7 +125,7 @@ def test_rounding_a_size_up_wastes_little(size):
 @pytest.mark.parametrize("graphs", ["0", "1"])
 def test_a_replay_keeps_its_memory_and_repeats_its_launches(kernel_device, graphs, monkeypatch):
     monkeypatch.setenv("MINNN_CUDA_GRAPHS", graphs)
-    runtime = cuda.runtime_for(kernel_device)
+    runtime = runtime_for(kernel_device)
     x = runtime.upload(np.ones(5, FLOAT32))
     with runtime.recording(execute=False) as launches:
         cuda.copy_into(x, cuda.map(np.add, x, x))

@@ -29,7 +29,7 @@ def test_every_op_is_shown_from_its_live_source_with_a_formula_and_a_kernel(caps
     for entry in pkgutil.iter_modules(ops.__path__):
         module = importlib.import_module(f"minnn.ops.{entry.name}")
         for name, function in inspect.getmembers(module, inspect.isfunction):
-            if function.__annotations__.get("return") == "Result":
+            if function.__annotations__.get("return") is minnn.ops.Result:
                 found.append(name)
                 assert inspect.getsource(function).rstrip() in everything, name
     assert len(found) > 40
@@ -40,7 +40,7 @@ def test_every_public_function_of_tensors_has_an_explanation():
         name
         for name in minnn.__all__
         if inspect.isfunction(function := getattr(minnn, name))
-        and function.__annotations__.get("return") == "Tensor"
+        and function.__annotations__.get("return") is minnn.Tensor
         and function.__module__.startswith("minnn.functional")
         and function.__module__ != "minnn.functional.creation"
     }

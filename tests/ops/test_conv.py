@@ -11,7 +11,7 @@ from op_table import Draw, assert_close, convolving, read, torch_conv2d
 
 import minnn
 from minnn import ShapeError, Tensor
-from minnn.backends.cuda.runtime import runtime_for
+from minnn.backends import runtime_for
 from minnn.cli.models import lenet
 from minnn.ops import conv_plan
 

@@ -8,7 +8,7 @@ from op_table import assert_close, read
 
 import minnn
 from minnn import ShapeError, Tensor
-from minnn.backends.trace import TEMPLATES
+from minnn.backends.runtime.trace import TEMPLATES
 
 POINTS = np.float32([-3, -0.5, 0, 0.25, 1, 2.5])
 

@@ -26,7 +26,7 @@ from op_table import (
 )
 
 import minnn
-from minnn.backends.cuda.runtime import runtime_for
+from minnn.backends import runtime_for
 from minnn.observe import Observer
 
 #: Public functions of ``minnn.functional`` that have no gradient to check.
@@ -162,7 +162,7 @@ def test_the_table_runs_every_op_of_the_ops_package():
         function
         for _, module in inspect.getmembers(minnn.ops, inspect.ismodule)
         for name, function in inspect.getmembers(module, inspect.isfunction)
-        if function.__annotations__.get("return") == "Result" and not name.startswith("_")
+        if function.__annotations__.get("return") is minnn.ops.Result and not name.startswith("_")
     }
     assert len(defined) > 40
     assert defined - ran == set()

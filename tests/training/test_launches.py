@@ -8,7 +8,7 @@ import pytest
 
 import minnn
 from minnn import nn, optim
-from minnn.backends.cuda.runtime import runtime_for
+from minnn.backends import runtime_for
 
 RACE = runpy.run_path(str(Path(__file__).parents[2] / "benchmarks" / "workloads.py"))["RACE"]
 

@@ -7,7 +7,7 @@ import pytest
 
 import minnn
 from minnn import nn, optim, randomness
-from minnn.backends.cuda.runtime import runtime_for
+from minnn.backends import runtime_for
 from minnn.observe import Observer
 
 ROWS, BATCH = 23, 4  # five full batches and a short one

@@ -3,8 +3,6 @@
 Shapes: x is (N, C, H, W), weight (F, C, kh, kw), and the result (N, F, OH, OW).
 """
 
-from __future__ import annotations
-
 import math
 
 import numpy as np

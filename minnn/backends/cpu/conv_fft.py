@@ -1,7 +1,5 @@
 """Convolution by the Fourier transform, whose cost does not grow with the kernel."""
 
-from __future__ import annotations
-
 import math
 
 import numpy as np

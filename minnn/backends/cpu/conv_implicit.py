@@ -12,8 +12,6 @@ Each pass multiplies by small blocks of that *band*, and so skips most of its ze
 ends with a row of ones, which makes the bias one more weight.
 """
 
-from __future__ import annotations
-
 import functools
 import math
 from typing import NamedTuple

@@ -1,7 +1,5 @@
 """Elementwise formulas. They are NumPy already, so the CPU only has to call them."""
 
-from __future__ import annotations
-
 from collections.abc import Sequence
 from typing import Any
 

@@ -4,8 +4,6 @@ Behind its logical shape an array may lie in memory in any order. Convolutions p
 innermost, and these functions take care to keep whatever order they are given.
 """
 
-from __future__ import annotations
-
 import math
 from collections.abc import Sequence
 from functools import lru_cache

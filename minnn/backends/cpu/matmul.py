@@ -1,7 +1,5 @@
 """The matrix product, which NumPy hands to BLAS."""
 
-from __future__ import annotations
-
 from minnn.backends.interface import Array
 
 

@@ -1,7 +1,5 @@
 """Max pooling. A *tap* is one position in the window, taken over all windows as a strided slice."""
 
-from __future__ import annotations
-
 import numpy as np
 
 from minnn.backends.cpu.layout import empty_in_order, full_like, in_order_of, memory_order

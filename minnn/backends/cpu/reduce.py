@@ -1,7 +1,5 @@
 """Sums, maxima and minima over axes."""
 
-from __future__ import annotations
-
 import numpy as np
 
 from minnn.backends.cpu.layout import memory_order

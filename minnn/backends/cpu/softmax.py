@@ -1,7 +1,5 @@
 """Softmax, and the cross-entropy that is fused with it."""
 
-from __future__ import annotations
-
 from typing import Any
 
 import numpy as np

@@ -1,7 +1,5 @@
 """The settings of NumPy, and of the memory allocator, under which ops run."""
 
-from __future__ import annotations
-
 from contextvars import Context
 
 import numpy as np

@@ -19,12 +19,11 @@ from minnn.backends.cuda.layout import (
 from minnn.backends.cuda.matmul import matmul
 from minnn.backends.cuda.pool import max_pool
 from minnn.backends.cuda.reduce import find, reduce
-from minnn.backends.cuda.runtime import runtime_for
 from minnn.backends.cuda.softmax import cross_entropy, softmax
 
 __all__ = [
     "CONVOLUTIONS", "astype", "broadcast_to", "check_range", "choose_convolution", "copy_into",
     "cross_entropy", "empty_like", "find", "from_host", "full", "full_like", "map", "map_in_place",
-    "matmul", "max_pool", "positions_like", "put_rows", "reduce", "reshape", "runtime_for",
+    "matmul", "max_pool", "positions_like", "put_rows", "reduce", "reshape",
     "softmax", "synchronize", "take_rows", "to_host",
 ]  # fmt: skip

@@ -4,8 +4,6 @@ Shapes: x is (N, C, H, W), weight (F, C, kh, kw), and the result (N, F, OH, OW).
 come through here too, as convolutions of transposed and flipped views (see ``ops/conv.py``).
 """
 
-from __future__ import annotations
-
 import math
 from functools import cache
 from typing import Any
@@ -26,7 +24,6 @@ from minnn.backends.cuda.language import (
 )
 from minnn.backends.cuda.matmul import matmul, or_zero, plan
 from minnn.backends.cuda.reduce import reduce
-from minnn.backends.cuda.runtime.array import DeviceArray
 from minnn.backends.cuda.tiles import (
     DEPTH,
     SIDE,
@@ -38,6 +35,7 @@ from minnn.backends.cuda.tiles import (
     spot,
 )
 from minnn.backends.interface import Convolution, Shape, Window
+from minnn.backends.runtime.array import DeviceArray
 
 #: A thread of the implicit product computes this many pixels, so a block computes PIXELS.
 EACH = 4

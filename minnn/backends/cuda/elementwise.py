@@ -1,7 +1,5 @@
 """Elementwise formulas. Each is traced into one kernel, however many operations it has."""
 
-from __future__ import annotations
-
 from collections.abc import Sequence
 from typing import Any
 
@@ -9,8 +7,8 @@ import numpy as np
 
 from minnn.backends.cuda.generate import Compiled, device_function, in_place_kernel, map_kernel
 from minnn.backends.cuda.language import THREADS, blocks
-from minnn.backends.cuda.runtime.array import DeviceArray, merge_axes
 from minnn.backends.interface import Array, Formula
+from minnn.backends.runtime.array import DeviceArray, merge_axes
 
 #: A kernel's arguments must fit in 4 KB, and Numba passes a vector as seven 8-byte words.
 MAX_VECTORS = 64

@@ -12,8 +12,6 @@ def square_kernel(out, a):
         out[i] = formula(a[i])
 """
 
-from __future__ import annotations
-
 import linecache
 import math
 from collections.abc import Sequence
@@ -24,7 +22,7 @@ import numba
 
 from minnn.backends.cuda.language import cuda, divide
 from minnn.backends.interface import Formula
-from minnn.backends.trace import trace
+from minnn.backends.runtime.trace import trace
 from minnn.dtypes import DType
 
 _TYPES = ("float32", "float64", "int8", "uint8", "int32", "uint32", "int64", "boolean")

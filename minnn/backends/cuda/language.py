@@ -4,10 +4,8 @@ Inner loops index with ``uint32(i)``. Numba lets a signed index count from the e
 and testing for that in 64 bits takes more instructions than the load itself.
 """
 
-from __future__ import annotations
-
 import warnings
-from typing import Any, TypeAlias
+from typing import Any
 
 import numpy as np
 
@@ -21,7 +19,7 @@ with warnings.catch_warnings():
 __all__ = ["THREADS", "Cells", "blocks", "cuda", "divide", "int32", "uint32", "unravel"]
 
 #: An array as a kernel sees it: indexed with one integer per axis.
-Cells: TypeAlias = Any
+type Cells = Any
 
 #: Threads in a block.
 THREADS = 256

@@ -1,7 +1,5 @@
 """Making, moving and indexing device arrays."""
 
-from __future__ import annotations
-
 import math
 from typing import Any
 
@@ -10,13 +8,13 @@ from numpy.typing import NDArray
 
 from minnn.backends.cuda.elementwise import copy_into
 from minnn.backends.cuda.language import THREADS, Cells, blocks, cuda, divide
-from minnn.backends.cuda.runtime import runtime_for
-from minnn.backends.cuda.runtime.array import DeviceArray
 from minnn.backends.interface import Shape
+from minnn.backends.runtime import RUNTIMES
+from minnn.backends.runtime.array import DeviceArray
 
 
 def from_host(values: NDArray[Any], device: str) -> DeviceArray:
-    return runtime_for(device).upload(values)
+    return RUNTIMES[device].upload(values)
 
 
 def to_host(x: DeviceArray) -> NDArray[Any]:
@@ -24,11 +22,11 @@ def to_host(x: DeviceArray) -> NDArray[Any]:
 
 
 def synchronize(device: str) -> None:
-    runtime_for(device).synchronize()
+    RUNTIMES[device].synchronize()
 
 
 def full(shape: Shape, value: Any, dtype: np.dtype[Any], device: str) -> DeviceArray:
-    result = runtime_for(device).empty(shape, dtype)
+    result = RUNTIMES[device].empty(shape, dtype)
     copy_into(result, dtype.type(value))
     return result
 

@@ -4,8 +4,6 @@ Both kernels compute ``out[part, batch] = a[batch] @ b[batch] + bias`` over one 
 axis. They are given ``a`` transposed, so that both operands are (batch, k, column) and load alike.
 """
 
-from __future__ import annotations
-
 import math
 from functools import cache
 from typing import Any
@@ -15,7 +13,6 @@ import numpy as np
 from minnn.backends.cuda import layout
 from minnn.backends.cuda.language import Cells, blocks, cuda, divide, int32, uint32
 from minnn.backends.cuda.reduce import reduce
-from minnn.backends.cuda.runtime.array import DeviceArray
 from minnn.backends.cuda.tiles import (
     DEPTH,
     ENOUGH_BLOCKS,
@@ -28,6 +25,7 @@ from minnn.backends.cuda.tiles import (
     spot,
 )
 from minnn.backends.interface import Shape
+from minnn.backends.runtime.array import DeviceArray
 
 PADDED_SIDE = SIDE + SKEW
 

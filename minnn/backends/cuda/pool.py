@@ -1,13 +1,11 @@
 """Max pooling. Each pair of numbers is (down, across)."""
 
-from __future__ import annotations
-
 import numpy as np
 
 from minnn.backends.cuda import layout
 from minnn.backends.cuda.language import THREADS, Cells, blocks, cuda, divide, unravel
-from minnn.backends.cuda.runtime.array import DeviceArray
 from minnn.backends.interface import Gradient, Pair, Window
+from minnn.backends.runtime.array import DeviceArray
 
 
 @cuda.jit

@@ -5,8 +5,6 @@ position. A long fold is cut into parts whose results are folded again. That kee
 and the rounding small, and, unlike atomic adds, gives the same bits in every run.
 """
 
-from __future__ import annotations
-
 import math
 from functools import cache
 from typing import Any
@@ -16,8 +14,8 @@ import numpy as np
 from minnn.backends.cuda import elementwise, layout
 from minnn.backends.cuda.generate import device_function
 from minnn.backends.cuda.language import THREADS, Cells, blocks, cuda, divide
-from minnn.backends.cuda.runtime.array import DeviceArray
 from minnn.backends.interface import Shape
+from minnn.backends.runtime.array import DeviceArray
 
 #: The most terms that one thread folds by itself, unless that would take over MAX_PARTS parts.
 RUN = 64

@@ -4,8 +4,6 @@ Each row takes three passes: find the largest score, add up the exponentials of 
 that (which cannot overflow), and normalise. The softmax kernels see x as (outer, length, inner).
 """
 
-from __future__ import annotations
-
 import math
 
 import numpy as np
@@ -13,7 +11,7 @@ import numpy as np
 from minnn.backends.cuda import layout
 from minnn.backends.cuda.language import THREADS, Cells, blocks, cuda, divide
 from minnn.backends.cuda.reduce import reduce
-from minnn.backends.cuda.runtime.array import DeviceArray
+from minnn.backends.runtime.array import DeviceArray
 
 #: Rows up to this length get one thread each, and longer ones a whole block.
 SHORT = 64

@@ -4,8 +4,6 @@ A block is 16 x 16 threads, and computes one tile of the output. It walks along 
 in steps of DEPTH, holding a slice of each operand in shared memory as ``tile[k, column]``.
 """
 
-from __future__ import annotations
-
 from typing import Any
 
 from minnn.backends.cuda.language import Cells, blocks, cuda, divide, uint32

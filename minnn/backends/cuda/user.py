@@ -1,15 +1,13 @@
 """Running a kernel that is not ours."""
 
-from __future__ import annotations
-
 from typing import Any
 
 import numpy as np
 
 from minnn.backends.cuda import elementwise
-from minnn.backends.cuda.runtime import runtime_for
-from minnn.backends.cuda.runtime.array import DeviceArray
 from minnn.backends.interface import Shape
+from minnn.backends.runtime import RUNTIMES
+from minnn.backends.runtime.array import DeviceArray
 from minnn.errors import DeviceError
 
 
@@ -24,7 +22,7 @@ def launch_user_kernel(
 ) -> list[DeviceArray]:
     if not hasattr(kernel, "py_func"):
         raise TypeError("launch: put @cuda.jit above the kernel, and pass it without [grid, block]")
-    code, runtime = kernel.py_func.__code__, runtime_for(device)
+    code, runtime = kernel.py_func.__code__, RUNTIMES[device]
     if code.co_argcount != len(shapes) + len(inputs):
         raise TypeError(
             f"launch: {code.co_name} takes {code.co_argcount} arguments, but would get "

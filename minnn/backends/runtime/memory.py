@@ -1,14 +1,12 @@
 """The buffer pool. Asking the driver for memory is slow, and every step asks for the same."""
 
-from __future__ import annotations
-
 from collections import defaultdict
 from typing import TYPE_CHECKING, Any
 
 from minnn.dtypes import DType
 
 if TYPE_CHECKING:
-    from minnn.backends.cuda.runtime.base import Runtime
+    from minnn.backends.runtime.base import Runtime
 
 
 class Memory:

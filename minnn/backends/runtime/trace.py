@@ -11,8 +11,6 @@ back to us, and we write it down as one line. ``1 / (1 + np.exp(-x))`` becomes::
 Every literal and every line is cast, because Numba would otherwise widen float32 to float64.
 """
 
-from __future__ import annotations
-
 import inspect
 from collections.abc import Sequence
 from dataclasses import dataclass, field

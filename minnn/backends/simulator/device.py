@@ -4,8 +4,6 @@
 threads their turns, and Numba compiles all three together.
 """
 
-from __future__ import annotations
-
 import contextlib
 import linecache
 import math
@@ -19,13 +17,13 @@ from numba import from_dtype, types
 from numba.core.errors import NumbaError
 from numpy.typing import NDArray
 
-from minnn.backends.cuda.runtime import checked
-from minnn.backends.cuda.runtime.array import DeviceArray
-from minnn.backends.cuda.runtime.base import MAX_THREADS, Launch, Runtime
-from minnn.backends.cuda.runtime.checked import Global, Local, Shared, Stop
-from minnn.backends.cuda.runtime.memory import Memory
-from minnn.backends.cuda.runtime.rewrite import DONE, Thread, describe, rewritten, sites
-from minnn.backends.cuda.runtime.scheduler import SEAT_WORDS, scheduler
+from minnn.backends.runtime.array import DeviceArray
+from minnn.backends.runtime.base import MAX_THREADS, Launch, Runtime
+from minnn.backends.runtime.memory import Memory
+from minnn.backends.simulator import checked
+from minnn.backends.simulator.checked import Global, Local, Shared, Stop
+from minnn.backends.simulator.rewrite import DONE, Thread, describe, rewritten, sites
+from minnn.backends.simulator.scheduler import SEAT_WORDS, scheduler
 from minnn.dtypes import DType
 from minnn.errors import DeviceError
 
@@ -117,7 +115,7 @@ def _scratch(launch: Launch, thread: Thread) -> list[Any]:
             shape = shape if isinstance(shape, tuple) else (shape,)
             if not all(type(length) is int and length > 0 for length in shape):
                 raise ValueError
-        except (NameError, AttributeError, TypeError, ValueError):
+        except NameError, AttributeError, TypeError, ValueError:
             raise DeviceError(
                 f"kernel {launch.name}: a {kind} array needs a constant shape above 0 and a dtype, "
                 f"as in cuda.{kind}.array((16, 16), out.dtype)\n  {describe(site)}"

@@ -10,8 +10,6 @@ in the kernel                  in the simulator
 =============================  ===============================================================
 """
 
-from __future__ import annotations
-
 import ast
 import inspect
 import linecache
@@ -22,7 +20,7 @@ from typing import Any, NamedTuple
 from numba import njit
 
 from minnn.backends.cuda.language import cuda
-from minnn.backends.cuda.runtime import checked
+from minnn.backends.simulator import checked
 from minnn.errors import DeviceError
 
 #: What a thread yields when it has finished; a barrier yields its site.

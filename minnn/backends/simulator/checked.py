@@ -5,8 +5,6 @@ Time is counted in *phases*: a new one begins with each block and after each bar
 race if they touch one shared element in one phase, unless both only read or both are atomic.
 """
 
-from __future__ import annotations
-
 from typing import Any, NamedTuple
 
 import numpy as np

@@ -1,7 +1,5 @@
 """An array in device memory."""
 
-from __future__ import annotations
-
 import math
 import operator
 from collections.abc import Sequence
@@ -11,8 +9,8 @@ from minnn.backends.interface import Shape
 from minnn.dtypes import DType
 
 if TYPE_CHECKING:
-    from minnn.backends.cuda.runtime.base import Runtime
-    from minnn.backends.cuda.runtime.memory import Buffer
+    from minnn.backends.runtime.base import Runtime
+    from minnn.backends.runtime.memory import Buffer
 
 
 class DeviceArray:

@@ -1,8 +1,7 @@
 """A real GPU, through numba-cuda. Everything runs in order on the default stream."""
 
-from __future__ import annotations
-
 import os
+import sys
 import weakref
 from collections.abc import Callable, Sequence
 from typing import Any
@@ -11,8 +10,8 @@ import numpy as np
 from numpy.typing import NDArray
 
 from minnn.backends.cuda.language import Cells, cuda
-from minnn.backends.cuda.runtime.array import DeviceArray
-from minnn.backends.cuda.runtime.base import Launch, Runtime
+from minnn.backends.runtime.array import DeviceArray
+from minnn.backends.runtime.base import Launch, Runtime
 from minnn.dtypes import DType
 from minnn.errors import DeviceError
 from minnn.observe import observers
@@ -115,6 +114,12 @@ def probe(cell: Cells) -> None:
 def open_driver() -> Driver:
     """The GPU, once it has run a kernel: a driver can be present and still too old for that."""
     instead = "Meanwhile use 'cpu', or 'sim' to run the same kernels with no GPU"
+    if getattr(cuda, "implementation", None) != "NVIDIA" and sys.version_info >= (3, 15):
+        raise DeviceError(
+            "'cuda' needs numba-cuda, which has no build for Python 3.15 yet. Make an environment "
+            'with Python 3.14 (python3.14 -m venv .venv), and in it run pip install ".[cuda13]" '
+            f"in the minnn folder. {instead}"
+        )
     if getattr(cuda, "implementation", None) != "NVIDIA":
         raise DeviceError(
             "'cuda' needs an NVIDIA GPU and numba-cuda, which is not installed: in the minnn "

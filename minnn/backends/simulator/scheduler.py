@@ -1,8 +1,6 @@
 """The simulator's scheduler. Blocks run one after another, and within a block each thread runs in
 turn up to its next barrier."""
 
-from __future__ import annotations
-
 from functools import cache
 from typing import Any
 
@@ -10,8 +8,8 @@ import numpy as np
 from numba import from_dtype, njit, types
 from numba.extending import intrinsic
 
-from minnn.backends.cuda.runtime.checked import BARRIER, MACHINE, OPTIONS, Stop, report
-from minnn.backends.cuda.runtime.rewrite import DONE, rewritten
+from minnn.backends.simulator.checked import BARRIER, MACHINE, OPTIONS, Stop, report
+from minnn.backends.simulator.rewrite import DONE, rewritten
 
 #: Room for the arguments and variables of one waiting thread, in 8-byte words.
 SEAT_WORDS = 2048

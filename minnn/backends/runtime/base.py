@@ -1,7 +1,5 @@
 """Every allocation, copy and launch goes through a Runtime, which is where they can be watched."""
 
-from __future__ import annotations
-
 import copy
 import math
 from abc import ABC, abstractmethod
@@ -12,9 +10,9 @@ from typing import Any, NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from minnn.backends.cuda.runtime.array import DeviceArray, row_major
-from minnn.backends.cuda.runtime.memory import Buffer, Memory, Pool, capacity_for
 from minnn.backends.interface import Shape
+from minnn.backends.runtime.array import DeviceArray, row_major
+from minnn.backends.runtime.memory import Buffer, Memory, Pool, capacity_for
 from minnn.dtypes import DType
 from minnn.errors import DeviceError
 from minnn.observe import watched
