@@ -3,7 +3,6 @@
 Nothing in it is code, so a stranger's file is safe to open. docs/checkpoints.md has the format.
 """
 
-import json
 import os
 from collections.abc import Mapping
 from contextlib import ExitStack
@@ -31,8 +30,6 @@ def save(
     With ``optimizer``, the file also holds its state and settings and the random state, so that
     training can go on exactly. If the save fails or is killed, an older file stays whole.
     """
-    from safetensors.numpy import save as serialize
-
     _check_arguments("save", path, model, optimizer)
     if not isinstance(info, Mapping | None):
         raise TypeError(f"save: info is a dict such as {{'epoch': 3}}, not {type(info).__name__}")
@@ -45,7 +42,7 @@ def save(
         record["memory_order"] = {name: memory_order(array) for name, array in arrays.items()}
     # safetensors writes memory as it lies, which would scramble any other order.
     arrays = {name: np.asarray(array, order="C") for name, array in arrays.items()}
-    write(path, serialize(arrays, {"minnn": json.dumps(record)}))
+    write(path, arrays, record)
 
 
 def load(path: FileName, model: Layer, optimizer: Optimizer | None = None) -> dict[str, Any]:

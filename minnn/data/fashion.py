@@ -1,11 +1,11 @@
 """Fashion-MNIST, by Xiao, Rasul and Vollgraf (Zalando SE, MIT licence), downloaded on request."""
 
-import os
 from pathlib import Path
 from typing import Any
 
 from minnn.data.extras import require
 from minnn.data.idx import FILES, Examples, read_set
+from minnn.paths import FileName, as_path
 
 MIRRORS = (
     "https://storage.googleapis.com/tensorflow/tf-keras-datasets/",
@@ -20,14 +20,14 @@ SHA256 = (  # in the order of FILES
 TIMEOUT_SECONDS = 20
 
 
-def fashion_mnist(folder: str | os.PathLike[str] | None = None) -> tuple[Examples, Examples]:
+def fashion_mnist(folder: FileName | None = None) -> tuple[Examples, Examples]:
     """Ten kinds of clothing, in the same form as ``mnist()``.
 
     The first call downloads 30 MB into ``folder``, by default the user's cache.
     """
     pooch = require("pooch", "fashion_mnist")
-    home = Path(pooch.os_cache("minnn") / "fashion-mnist" if folder is None else folder)
-    wanted = {home.expanduser() / name: sha for name, sha in zip(FILES, SHA256, strict=True)}
+    home = as_path(pooch.os_cache("minnn") / "fashion-mnist" if folder is None else folder)
+    wanted = {home / name: sha for name, sha in zip(FILES, SHA256, strict=True)}
     lacking = [
         path for path, sha in wanted.items() if not path.exists() or pooch.file_hash(path) != sha
     ]

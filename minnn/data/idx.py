@@ -6,7 +6,6 @@ each axis as a big-endian 32-bit integer, and then the values.
 
 import gzip
 import math
-import os
 import re
 import zlib
 from collections import defaultdict
@@ -18,6 +17,7 @@ from pathlib import Path
 import numpy as np
 from numpy.typing import NDArray
 
+from minnn.paths import FileName, as_path
 from minnn.tensor import Tensor, wrap
 
 type Examples = tuple[Tensor, Tensor]
@@ -31,8 +31,9 @@ FILES = (
 ROLES = ("train-images", "train-labels", "test-images", "test-labels")
 NAME = re.compile(
     r"(?P<prefix>(?!\.).*?)[-_.]?(?P<part>train|t10k|test)[-_.](?P<kind>images|labels)"
-    r"([-_.]idx\d([-_.]ubyte)?)?( ?\(\d+\))?(\.gz)?"  # a browser adds "(1)" to a second download
+    r"([-_.]idx\d([-_.](ubyte|int))?)?( ?\(\d+\))?(\.gz)?"  # a browser adds "(1)" to a copy
 )
+QMNIST_LABELS = bytes([0, 0, 0x0C, 2])  # a row of 32-bit integers for each image, the label first
 MAX_BYTES = 2**31  # four times EMNIST's largest file
 CHUNK = 2**18
 
@@ -43,15 +44,13 @@ def mnist() -> tuple[Examples, Examples]:
     return read_set([folder / name for name in FILES])
 
 
-def load_idx(
-    folder: str | os.PathLike[str], *, prefix: str | None = None
-) -> tuple[Examples, Examples]:
+def load_idx(folder: FileName, *, prefix: str | None = None) -> tuple[Examples, Examples]:
     """The MNIST-like set in ``folder``, as ``mnist()`` gives it, with images of any size.
 
     The four files may be gzipped or not, and up to two folders further down. Where several sets
     lie side by side, ``prefix`` picks one, as in ``"emnist-digits"``.
     """
-    return read_set(_find_set(Path(folder).expanduser(), prefix))
+    return read_set(_find_set(as_path(folder), prefix))
 
 
 def read_set(paths: Sequence[Path]) -> tuple[Examples, Examples]:
@@ -77,7 +76,7 @@ def _read_examples(images: Path, labels: Path) -> Examples:
     return wrap(np.divide(pixels[:, None], np.float32(255), order="C")), Tensor(y, "int64")
 
 
-def _read_array(path: Path, axes: int) -> NDArray[np.uint8]:
+def _read_array(path: Path, axes: int) -> NDArray[np.integer]:
     with path.open("rb") as file:
         # Browsers unzip a download and leave it named .gz, so only the content can tell.
         zipped = file.peek(2).startswith(b"\x1f\x8b")
@@ -87,15 +86,18 @@ def _read_array(path: Path, axes: int) -> NDArray[np.uint8]:
             raise ValueError(f"cannot read {path}: {error}. Download or copy it again") from None
 
 
-def _parse(stream: BufferedIOBase, axes: int) -> NDArray[np.uint8]:
-    header, magic = stream.read(4 + 4 * axes), bytes([0, 0, 0x08, axes])
-    if len(header) < 4 + 4 * axes or not header.startswith(magic):
+def _parse(stream: BufferedIOBase, axes: int) -> NDArray[np.integer]:
+    start, magic = stream.read(4), bytes([0, 0, 0x08, axes])
+    qmnist = axes == 1 and start == QMNIST_LABELS
+    dtype, axes = (np.dtype(">i4"), 2) if qmnist else (np.dtype("u1"), axes)
+    header = start + stream.read(4 * axes)
+    if len(header) < 4 + 4 * axes or not (start == magic or qmnist):
         raise ValueError(
             f"it starts with {header!r}, but an IDX file of unsigned bytes with {axes} "
             f"{'axis' if axes == 1 else 'axes'} starts with {magic!r} and the shape"
         )
     shape = tuple(np.frombuffer(header, ">u4", offset=4).tolist())
-    size = math.prod(shape)
+    size = math.prod(shape) * dtype.itemsize
     claim = f"its header claims shape {shape}, which is {size:,} bytes"
     if not 0 < size <= MAX_BYTES:
         raise ValueError(f"{claim}; from 1 to {MAX_BYTES:,} can be read")
@@ -106,7 +108,8 @@ def _parse(stream: BufferedIOBase, axes: int) -> NDArray[np.uint8]:
     if len(values) != size:
         held = "more" if len(values) > size else f"only {len(values):,}"
         raise ValueError(f"{claim}, but it holds {held}")
-    return np.frombuffer(values, np.uint8).reshape(shape)
+    array = np.frombuffer(values, dtype).reshape(shape)
+    return array[:, 0].astype(np.int64) if qmnist else array
 
 
 def _find_set(folder: Path, prefix: str | None) -> list[Path]:

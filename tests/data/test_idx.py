@@ -117,3 +117,14 @@ def test_what_is_missing_is_named(tmp_path):
     (tmp_path / IMAGES).unlink()
     with pytest.raises(FileNotFoundError, match=rf"named like {IMAGES}\.gz\. "):
         load_idx(tmp_path)
+
+
+def test_qmnist_labels_are_the_first_of_a_row_of_integers(tmp_path):
+    write_set(tmp_path, "qmnist-{part}-{kind}-idx{axes}-ubyte", test="test")
+    for part, labels in (("train", LABELS[:3]), ("test", LABELS[3:])):
+        rows = np.c_[labels, np.full((len(labels), 7), 2100)].astype(">i4")
+        content = struct.pack(">3I", 0x0C02, *rows.shape) + rows.tobytes()
+        (tmp_path / f"qmnist-{part}-labels-idx1-ubyte").unlink()
+        (tmp_path / f"qmnist-{part}-labels-idx2-int.gz").write_bytes(gzip.compress(content))
+        (tmp_path / f"qmnist-{part}-labels.tsv.gz").touch()
+    assert_is_the_set(load_idx(tmp_path))
