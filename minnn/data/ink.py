@@ -12,14 +12,14 @@ FAINTEST = 0.08  # the share of the paper's light that a stroke must take away
 SPECK = 12  # a mark shorter than this many pixels is dirt
 
 
-def find_digit(grey: Plane) -> Plane | None:
-    """The ink of the main mark, from 0 to 1 and cropped to the mark; None if there is none."""
+def find_writing(grey: Plane) -> Plane | None:
+    """The ink, from 0 to 1 and cropped to what is written; None if nothing is."""
     likely, other = (grey, 1 - grey) if _ink_is_dark(grey) else (1 - grey, grey)
-    digit = _dark_digit(likely)
-    return _dark_digit(other) if digit is None else digit
+    ink = _dark_writing(likely)
+    return _dark_writing(other) if ink is None else ink
 
 
-def _dark_digit(grey: Plane) -> Plane | None:
+def _dark_writing(grey: Plane) -> Plane | None:
     ink = _main_mark(_without_ruling(_darkness(grey, _paper(grey))))
     if ink.any() and (np.divide(ink[_box(ink > 0)].shape, grey.shape) > 0.85).any():
         # In so close a crop, a stroke along the edge passes for a shadow or for a ruled line.
@@ -110,23 +110,26 @@ def _main_mark(ink: Plane) -> Plane:
     """Keep the heaviest piece of ink, and the sizeable pieces close to it, scaled to reach 1."""
     if ink.max() < FAINTEST:
         return np.zeros_like(ink)
-    pieces = _pieces(ink > max(FAINTEST / 2, 0.25 * float(ink.max())))
+    pieces = connected(ink > max(FAINTEST / 2, 0.25 * float(ink.max())))
     weights = np.bincount(pieces.ravel(), ink.ravel()).astype(float)
     weights[0] = 0
     # What runs off the picture is more often a table, a finger or a neighbour than the digit.
-    weights[np.r_[pieces[0], pieces[-1], pieces[:, 0], pieces[:, -1]]] *= 0.1
+    cut_off = np.r_[pieces[0], pieces[-1], pieces[:, 0], pieces[:, -1]]
+    weights[cut_off] *= 0.1
     heaviest, *others = np.argsort(-weights)[: min(10, (weights > 0.03 * weights.max()).sum())]
     mark = pieces == heaviest
-    for other in others:
-        size = max(mark[_box(mark)].shape)
-        if (_near(mark, size // 4) & (pieces == other)).any():
-            mark |= pieces == other
+    for other in others * 2:  # twice, since a piece may be near only to one that joins later
+        piece, size = pieces == other, _length(mark)
+        # A long piece is part of a broken stroke, or another digit. A short one may be dirt.
+        share = 0 if other in cut_off else _length(piece) / size
+        if share > 0.6 or _near(mark, size // (2 if share > 0.25 else 4))[piece].any():
+            mark |= piece
     return np.where(mark, ink / np.quantile(ink[mark], 0.7), 0).clip(0, 1)
 
 
 def _is_stroke(mark: Mask, grey: Plane) -> bool:
     """A stroke is sharply darker than the paper on all sides, unlike a shadow or a dim patch."""
-    size = max(mark[_box(mark)].shape)
+    size = _length(mark)
     cut_off = mark.sum() > mark[1:-1, 1:-1].sum()
     reach = max(2, size // 20)
     around = _near(mark, reach) & ~_near(mark, reach // 2)
@@ -143,7 +146,7 @@ def _near(mask: Mask, reach: int) -> Mask:
     return spread(np.pad(mask, reach).astype(np.float32), reach) > 0
 
 
-def _pieces(inked: Mask) -> NDArray[np.intp]:
+def connected(inked: Mask) -> NDArray[np.intp]:
     """Give the pixels of each connected piece one number, and the paper 0."""
     places = np.nonzero(inked)
     pieces = np.zeros(np.add(inked.shape, 2), np.intp)
@@ -157,6 +160,10 @@ def _pieces(inked: Mask) -> NDArray[np.intp]:
         while (leader != leader[leader]).any():  # ...and whomever that one follows
             leader = leader[leader]
     return leader[inner]
+
+
+def _length(mask: Mask) -> int:
+    return int(max(mask[_box(mask)].shape))
 
 
 def _box(mask: Mask) -> tuple[slice, ...]:

@@ -1,8 +1,10 @@
+import struct
+
 import numpy as np
 import pytest
 from PIL import Image, ImageDraw
 
-from minnn.data import load_digit
+from minnn.data import load_digit, mnist
 
 HEIGHT, WIDTH = 180, 240
 DOWN, ACROSS = np.mgrid[:HEIGHT, :WIDTH]
@@ -47,7 +49,7 @@ def is_the_seven(load):
     twin = load(grey(seven(90, 45)))
     # Centring moves by whole pixels, and may round either way.
     twins = [np.roll(twin, step).ravel() for step in (-1, 0, 1)]
-    return lambda digit: np.corrcoef(digit.ravel(), twins)[0, 1:].max() > 0.95
+    return lambda digit, least=0.95: np.corrcoef(digit.ravel(), twins)[0, 1:].max() > least
 
 
 def test_the_digit_is_light_fits_twenty_pixels_and_is_centred_by_mass(load):
@@ -94,6 +96,83 @@ def test_a_twelve_megapixel_photo_is_turned_as_its_exif_says(load, is_the_seven)
     exif[0x0112] = 6
     photo = grey(UNEVEN * (1 - 0.7 * seven())).transpose(Image.Transpose.ROTATE_90)
     assert is_the_seven(load(photo.resize((3000, 4000), 0), "photo.jpg", exif=exif))
+
+
+@pytest.mark.parametrize("name", ["photo.jpg", "photo.png", "photo.tiff", "photo.webp"])
+def test_every_exif_orientation_is_undone(load, is_the_seven, name):
+    turns = "FLIP_LEFT_RIGHT ROTATE_180 FLIP_TOP_BOTTOM TRANSPOSE ROTATE_90 TRANSVERSE ROTATE_270"
+    for orientation, turn in enumerate(turns.split(), 2):
+        exif = Image.Exif()
+        exif[0x0112] = orientation
+        stored = grey(1 - seven()).transpose(Image.Transpose[turn])
+        assert is_the_seven(load(stored, name, exif=exif)), turn
+
+
+def test_a_resolution_stored_as_text_does_not_stop_the_turn(load, is_the_seven):
+    tags = struct.pack("<HHII", 0x0112, 3, 1, 6) + struct.pack("<HHI4s", 0x011A, 2, 3, b"72")
+    exif = b"Exif\0\0II*\0" + struct.pack("<IH", 8, 2) + tags + bytes(4)
+    stored = grey(1 - seven()).transpose(Image.Transpose.ROTATE_90)
+    assert is_the_seven(load(stored, "photo.jpg", exif=exif))
+
+
+@pytest.mark.filterwarnings("error")
+def test_a_200_megapixel_photo_is_read_and_a_far_larger_one_refused(load, is_the_seven, tmp_path):
+    assert is_the_seven(load(grey(1 - seven()).resize((16320, 12240), 0), "photo.jpg"))
+    path, size = tmp_path / "photo.jpg", struct.pack(">HH", 12240, 16320)
+    path.write_bytes(path.read_bytes().replace(size, struct.pack(">HH", 60000, 60000), 1))
+    with pytest.raises(ValueError, match="too large"):
+        load_digit(path)
+    assert Image.MAX_IMAGE_PIXELS < 100_000_000  # Pillow's own limit is back
+
+
+def on_a_desk(sheet, tilt, desk, side):
+    photo, sheet = Image.new("L", (side, side * 3 // 4), desk), grey(sheet)
+    outline = Image.new("L", sheet.size, 255).rotate(tilt, expand=True)
+    photo.paste(sheet.rotate(tilt, Image.Resampling.BILINEAR, expand=True), (30, 10), outline)
+    return photo
+
+
+@pytest.mark.parametrize("paper", ["uneven", "ruled"])
+@pytest.mark.parametrize(
+    ("tilt", "desk", "side"), [(0, 40, 400), (0, 100, 640), (15, 70, 400), (-25, 20, 640)]
+)
+def test_a_sheet_on_a_darker_desk_is_not_taken_for_ink(load, is_the_seven, paper, tilt, desk, side):
+    digit = load(on_a_desk(PAPERS[paper] * (1 - 0.7 * seven()), tilt, desk, side))
+    assert is_the_seven(digit, 0.9)  # straightening changes the proportions a little
+    with pytest.raises(ValueError, match="blank|several marks"):
+        load(on_a_desk(PAPERS[paper], tilt, desk, side))
+
+
+def test_a_solid_patch_is_refused(load):
+    patch = (abs(ACROSS - 120) ** 4 + abs(DOWN - 90) ** 4 < 20**4).astype(float)
+    with pytest.raises(ValueError, match="too solid"):
+        load(grey(1 - patch))
+
+
+def test_a_slate_on_a_lighter_desk_is_not_taken_for_ink(load, is_the_seven):
+    assert is_the_seven(load(on_a_desk(0.1 + 0.8 * seven(), 10, 200, 500)))
+
+
+def test_a_thick_light_digit_is_not_taken_for_a_sheet(load):
+    images = mnist()[1][0].numpy()
+    for image in images[[68, 95, 128, 200, 226, 257, 450, 513, 1114], 0]:
+        digit = load(grey(image))[0]
+        assert np.corrcoef(digit.ravel(), image.ravel())[0, 1] > 0.8
+
+
+def test_both_halves_of_a_broken_three_are_read(load):
+    three = Image.new("L", (WIDTH, HEIGHT))
+    for top in (30, 85):
+        ImageDraw.Draw(three).arc((90, top, 150, top + 60), -130, 130, 255, 7)
+    digit = load(grey(1 - np.asarray(three) / 255 * (abs(DOWN - 88) > 12)))[0]
+    assert digit.any(axis=0).sum() < 13  # one half alone would be 20 pixels wide
+    assert np.count_nonzero(np.diff(digit.max(axis=1) > 0.5)) == 4  # two pieces, with two ends each
+
+
+@pytest.mark.parametrize("left", [85, 165])
+def test_two_digits_are_refused_whether_close_or_far_apart(load, left):
+    with pytest.raises(ValueError, match="several marks"):
+        load(grey(1 - np.maximum(seven(10), seven(left))))
 
 
 def test_a_thin_pen_and_a_close_crop_give_the_same_digit(load, is_the_seven):
