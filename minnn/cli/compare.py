@@ -4,12 +4,11 @@ With no GPU the simulator takes its place: the values are compared, and the work
 """
 
 import argparse
-from pathlib import Path
 
 import minnn
 from minnn.backends import backend_for
 from minnn.cli.models import MODELS
-from minnn.cli.text import whole_number
+from minnn.cli.text import path, whole_number
 from minnn.debug.comparison import Comparison, compare
 from minnn.debug.profile import table
 
@@ -24,7 +23,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     add("--model", choices=MODELS, default="mlp", help="the network (default: mlp)")
     add("--steps", type=whole_number(1, 900), metavar="N", help="(default: 200, or 10 on sim)")
     add("--seed", type=whole_number(0, 2**64 - 1), default=0, metavar="N", help="(default: 0)")
-    add("--out", type=Path, metavar="FILE", help="save the figure, as .png, .svg or .pdf")
+    add("--out", type=path, metavar="FILE", help="save the figure, as .png, .svg or .pdf")
 
 
 def run(args: argparse.Namespace) -> None:

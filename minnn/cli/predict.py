@@ -1,37 +1,40 @@
 """Read one digit from each picture, with a model that `minnn train --out DIR` made."""
 
 import argparse
+import glob
+import os
 import sys
 from pathlib import Path
+from typing import Any
 
 import minnn
 from minnn import Tensor
 from minnn.cli.runs import load_model
-from minnn.cli.text import one_line
+from minnn.cli.text import one_line, path
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
     add = parser.add_argument
-    add("run", type=Path, metavar="DIR", help="the run's folder, or a checkpoint in it")
+    add("run", type=path, metavar="DIR", help="the run's folder, or a checkpoint in it")
     add("pictures", nargs="+", metavar="PICTURE", help="a photo, scan or drawing: PNG or JPEG")
     # It takes no file name, because `--show *.png` would then overwrite the first picture.
     add("--show", action="store_true", help="draw what the network saw into DIR/seen.png")
 
 
 def run(args: argparse.Namespace) -> None:
-    path = args.run.expanduser()
-    model, info = load_model(path)
-    if info["input_shape"] != [1, 28, 28] or info["options"]["data"] == "fashion":
+    model, info = load_model(args.run)
+    if not _reads_digits(model, info):
         raise ValueError(
-            f"the model in {path} was trained on {info['options']['data']}, not on digits of "
-            "28x28 pixels; make one with: minnn train --model lenet --out DIR"
+            f"the model in {args.run} was trained on {info['options']['data']}, and cannot read "
+            "the ten digits in 28x28 pixels; make one with: minnn train --model lenet --out DIR"
         )
+    names = [name for pattern in args.pictures for name in _matches(pattern)]
     seen, answers = [], []
-    for name in args.pictures:
+    for name in names:
         try:
             image = minnn.data.load_digit(name)[None]
         except (ValueError, OSError) as error:  # the other pictures still get their answers
-            if len(args.pictures) == 1:
+            if len(names) == 1:
                 raise
             print(one_line(f"minnn predict: {error}"), file=sys.stderr)
             continue
@@ -40,9 +43,25 @@ def run(args: argparse.Namespace) -> None:
         answers.append(f"{int(chances.argmax())} ({chances.max():.1%})")
         print(one_line(f"{name}: {answers[-1]}"), flush=True)
     if args.show and seen:
-        _draw(minnn.concatenate(seen), answers, path if path.is_dir() else path.parent)
-    if unread := len(args.pictures) - len(seen):
-        raise ValueError(f"could not read {unread} of the {len(args.pictures)} pictures")
+        _draw(minnn.concatenate(seen), answers, args.run if args.run.is_dir() else args.run.parent)
+    if unread := len(names) - len(seen):
+        raise ValueError(f"could not read {unread} of the {len(names)} pictures")
+
+
+def _reads_digits(model: minnn.nn.Layer, info: dict[str, Any]) -> bool:
+    """IDX files do not say what they show, so a model of another set is tried on MNIST."""
+    if info["options"]["data"] == "mnist":
+        return True
+    if info["input_shape"] != [1, 28, 28] or info["classes"] != 10:
+        return False
+    x, y = (part[:1000] for part in minnn.data.mnist()[1])
+    return (minnn.evaluate(model, x, y).accuracy or 0) > 0.5
+
+
+def _matches(name: str) -> list[str]:
+    """The files that ``*`` and ``?`` stand for, which the shells of Windows leave to us."""
+    pattern = os.path.expanduser(name).replace("[", "[[]")  # a bracket stands for itself
+    return [name] if os.path.exists(name) else sorted(glob.glob(pattern)) or [name]
 
 
 def _draw(seen: Tensor, answers: list[str], folder: Path) -> None:

@@ -1,9 +1,13 @@
 """A run's folder: what ``train --out`` writes, and ``--resume`` and ``predict`` read."""
 
 import argparse
-import tempfile
+import os
+import sys
 import zlib
+from collections.abc import Iterator
+from contextlib import contextmanager
 from dataclasses import asdict, dataclass
+from functools import partial
 from pathlib import Path
 from typing import Any
 
@@ -15,7 +19,7 @@ from minnn.cli.models import MODELS
 from minnn.data.idx import Examples
 from minnn.training.loop import History, Trainer
 
-MODEL = "model.safetensors"
+MODEL, RESUME, REPORT = "model.safetensors", "resume.safetensors", "report.png"
 
 
 @dataclass
@@ -33,51 +37,81 @@ class Options:
     device: str = "cpu"
 
 
-class Folder:
-    """The folder of a new run, or of one to resume. Making it checks that it will serve."""
-
-    def __init__(self, path: Path, resuming: bool) -> None:
-        self.path, self.resuming = path.expanduser(), resuming
-        files = [self.path / name for name in (MODEL, "resume.safetensors", "report.png")]
-        self.model, self.resume, self.report = files
-        self.info: dict[str, Any] = {}
-        if resuming and not self.resume.exists():
-            raise FileNotFoundError(
-                f"nothing to resume: there is no {self.resume}, which is written when the first "
-                "epoch ends; leave out --resume to start a run"
+def saved_options(args: argparse.Namespace) -> Options:
+    """The options of the run to resume. Those given again must not differ."""
+    file = args.out / RESUME
+    if not file.exists():
+        raise FileNotFoundError(
+            f"nothing to resume: there is no {file}, which is written when the first "
+            "epoch ends; leave out --resume to start a run"
+        )
+    try:
+        options = Options(**read_info(file)["options"])
+    except KeyError, TypeError:
+        raise _foreign(file) from None
+    # The device is no part of the experiment, and the data is compared by content, later.
+    for name in ("model", "epochs", "batch_size", "lr", "seed", "limit"):
+        if getattr(args, name) not in (None, saved := getattr(options, name)):
+            flag = "--" + name.replace("_", "-")
+            raise ValueError(
+                f"cannot resume with {flag} {getattr(args, name)}: the run in {args.out} had "
+                f"{f'no {flag}' if saved is None else f'{flag} {saved}'}; "
+                "leave that option out, or start a new run in another --out"
             )
-        if not resuming and (earlier := [file.name for file in files if file.exists()]):
+    return options
+
+
+@contextmanager
+def claim(path: Path) -> Iterator[Folder]:
+    """Make the folder, find out now whether we can write to it, and keep other runs out of it.
+
+    The lock is the operating system's, which frees it even if the process is killed.
+    """
+    trial = path / f".minnn-{os.getpid()}.part"
+    try:
+        path.mkdir(parents=True, exist_ok=True)
+        trial.touch()
+        trial.unlink()
+    except OSError as error:
+        raise OSError(f"cannot write to {path}: {error.strerror}; choose another --out") from None
+    if sys.platform == "win32":  # which locks only files; this one is deleted when it is closed
+        from msvcrt import LK_NBLCK, locking
+
+        handle = os.open(path / ".lock", os.O_CREAT | os.O_RDWR | os.O_TEMPORARY)
+        lock = partial(locking, handle, LK_NBLCK, 1)
+    else:
+        from fcntl import LOCK_EX, LOCK_NB, flock
+
+        handle = os.open(path, os.O_RDONLY)
+        lock = partial(flock, handle, LOCK_EX | LOCK_NB)
+    try:
+        try:
+            lock()
+        except BlockingIOError, PermissionError:
+            raise OSError(f"another run is using {path}; wait, or choose another --out") from None
+        yield Folder(path)
+    finally:
+        os.close(handle)
+
+
+class Folder:
+    """The files of a run."""
+
+    def __init__(self, path: Path) -> None:
+        self.path, self.model, self.resume = path, path / MODEL, path / RESUME
+        self.report = path / REPORT
+        self.info: dict[str, Any] = {}
+
+    def begin(
+        self, trainer: Trainer, options: Options, train: Examples, classes: int, resuming: bool
+    ) -> None:
+        """Load the run if resuming, and otherwise make sure that there is none to overwrite."""
+        earlier = [name for name in (MODEL, RESUME, REPORT) if (self.path / name).exists()]
+        if earlier and not resuming:
             raise FileExistsError(
-                f"{path} holds an earlier run ({', '.join(earlier)}); "
+                f"{self.path} holds an earlier run ({', '.join(earlier)}); "
                 "add --resume to go on with it, or choose another --out"
             )
-
-    def saved_options(self, args: argparse.Namespace) -> Options:
-        """The options of the run to resume. Those given again must not differ."""
-        try:
-            options = Options(**read_info(self.resume)["options"])
-        except KeyError, TypeError:
-            raise _foreign(self.resume) from None
-        # The device is no part of the experiment, and the data is compared by content, later.
-        for name in ("model", "epochs", "batch_size", "lr", "seed", "limit"):
-            if getattr(args, name) not in (None, saved := getattr(options, name)):
-                flag = "--" + name.replace("_", "-")
-                raise ValueError(
-                    f"cannot resume with {flag} {getattr(args, name)}: the run in {self.path} had "
-                    f"{f'no {flag}' if saved is None else f'{flag} {saved}'}; "
-                    "leave that option out, or start a new run in another --out"
-                )
-        return options
-
-    def begin(self, trainer: Trainer, options: Options, train: Examples, classes: int) -> None:
-        """Find out now, not after an epoch, whether we can write. If resuming, load the run."""
-        try:
-            self.path.mkdir(parents=True, exist_ok=True)
-            tempfile.TemporaryFile(dir=self.path).close()
-        except OSError as error:
-            raise OSError(
-                f"cannot write to {self.path}: {error.strerror}; choose another folder for --out"
-            ) from None
         self.info = {
             "architecture": options.model,
             "input_shape": train[0].shape[1:],
@@ -85,7 +119,7 @@ class Folder:
             "options": asdict(options),
             "data_checksums": [zlib.crc32(np.ascontiguousarray(t._read()).data) for t in train],
         }
-        if not self.resuming:
+        if not resuming:
             return
         saved = read_info(self.resume)
         if saved.get("data_checksums") != self.info["data_checksums"]:

@@ -3,6 +3,9 @@
 import argparse
 import math
 from collections.abc import Callable
+from pathlib import Path
+
+from minnn.paths import as_path
 
 
 def whole_number(least: int, most: int = 10**9) -> Callable[[str], int]:
@@ -26,6 +29,14 @@ def positive_number(text: str) -> float:
     except ValueError:
         pass
     raise argparse.ArgumentTypeError(f"expected a number above 0, such as 0.1, got {text!r}")
+
+
+def path(text: str) -> Path:
+    """An option's type: a file or a folder."""
+    try:
+        return as_path(text)
+    except ValueError as error:
+        raise argparse.ArgumentTypeError(error) from None
 
 
 def one_line(text: str) -> str:

@@ -6,7 +6,7 @@ Sizes that are not given come from the model's recipe or, with --resume, from th
 import argparse
 import dataclasses
 import os
-from pathlib import Path
+from contextlib import nullcontext
 
 import numpy as np
 
@@ -15,8 +15,8 @@ from minnn import Tensor
 from minnn.backends import DEVICES, backend_for
 from minnn.cli.models import MODELS
 from minnn.cli.report import write_report
-from minnn.cli.runs import Folder, Options
-from minnn.cli.text import positive_number, whole_number
+from minnn.cli.runs import Folder, Options, claim, saved_options
+from minnn.cli.text import path, positive_number, whole_number
 from minnn.data.batching import spans
 from minnn.data.idx import Examples
 from minnn.training.loop import Trainer
@@ -36,7 +36,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     add("--lr", type=positive_number, help="the peak learning rate; it then falls to zero")
     add("--seed", type=whole_number(0, 2**64 - 1), metavar="N", help="(default: 0)")
     add("--limit", type=count, metavar="ROWS", help="cut the training and the test set")
-    add("--out", type=Path, metavar="DIR", help="save the model each epoch, and a report")
+    add("--out", type=path, metavar="DIR", help="save the model each epoch, and a report")
     add("--resume", action="store_true", help="go on with the run in DIR")
 
 
@@ -45,8 +45,7 @@ def run(args: argparse.Namespace) -> None:
         raise ValueError("--resume needs --out DIR, the folder of the run to go on with")
     if args.data == "":  # as an unset shell variable gives; it must not pass for the default
         raise ValueError("--data is empty: give mnist, fashion or a folder")
-    folder = None if args.out is None else Folder(args.out, args.resume)
-    saved = folder.saved_options(args) if folder and args.resume else None
+    saved = saved_options(args) if args.resume else None
     device = args.device or (saved.device if saved else "cpu")
     source = args.data or (saved.data if saved else "mnist")
     backend_for(device)  # a missing GPU is reported before the data is read
@@ -55,24 +54,25 @@ def run(args: argparse.Namespace) -> None:
     classes = _count_classes(train[1], test[1])
     options = dataclasses.replace(saved or _choose(args, train[0]), device=device, data=source)
     if source not in ("mnist", "fashion"):
-        options.data = os.path.abspath(os.path.expanduser(source))  # for --resume from elsewhere
+        options.data = os.path.abspath(path(source))  # for --resume from elsewhere
     train = _cut(train, options.limit)
     test = _sample(test, options.test_sample) if options.test_sample else _cut(test, options.limit)
     trainer = _prepare(options, train, classes)
-    if folder:
-        folder.begin(trainer, options, train, classes)
-
-    print(
-        f"{options.model} on {device}: {trainer.rows:,} training and {len(test[0]):,} test images, "
-        f"--epochs {options.epochs} --batch-size {options.batch_size} --lr {options.lr:g}",
-        flush=True,
-    )
-    _train(trainer, options, folder)
-    scores = minnn.predict(trainer.model, test[0].to_device(device)).to_host()
-    result = f"test accuracy {_accuracy(trainer, options, scores, test[1]):.1%}"
-    if folder:
-        write_report(folder.report, f"{options.model}: {result}", trainer, test, scores)
-        print(f"wrote {folder.model} and {folder.report}")
+    with claim(args.out) if args.out else nullcontext() as folder:
+        if folder:
+            folder.begin(trainer, options, train, classes, args.resume)
+        print(
+            f"{options.model} on {device}: {trainer.rows:,} training and {len(test[0]):,} test "
+            f"images, --epochs {options.epochs} --batch-size {options.batch_size} "
+            f"--lr {options.lr:g}",
+            flush=True,
+        )
+        _train(trainer, options, folder)
+        scores = minnn.predict(trainer.model, test[0].to_device(device)).to_host()
+        result = f"test accuracy {_accuracy(trainer, options, scores, test[1]):.1%}"
+        if folder:
+            write_report(folder.report, f"{options.model}: {result}", trainer, test, scores)
+            print(f"wrote {folder.model} and {folder.report}")
     print(result)
 
 

@@ -1,4 +1,6 @@
+import os
 import re
+import shutil
 
 import numpy as np
 import pytest
@@ -54,3 +56,31 @@ def test_a_model_that_cannot_read_digits_gets_one_line(
     monkeypatch.setattr(train, "write_report", lambda *arguments: None)
     cli("train", "--data", make_set(), "--out", "stripes")
     assert "28x28" in refusal("predict", "stripes", "zero.png")
+
+
+@pytest.mark.parametrize("source", ["fashion", "folder"])
+def test_a_model_of_ten_other_things_does_not_answer_with_a_digit(
+    cli, refusal, make_set, pictures, monkeypatch, source
+):
+    folder = make_set("folder", shape=(28, 28), classes=10)
+    monkeypatch.setattr(minnn.data, "fashion_mnist", lambda: minnn.data.load_idx(folder))
+    monkeypatch.setattr(train, "write_report", lambda *arguments: None)
+    assert cli("train", "--data", source, "--out", "run").status == 0
+    assert "cannot read the ten digits" in refusal("predict", "run", "zero.png")
+
+
+def test_a_model_of_digits_from_a_folder_answers(cli, pictures, monkeypatch):
+    monkeypatch.setattr(minnn.data, "load_idx", lambda folder: minnn.data.mnist())
+    monkeypatch.setattr(train, "write_report", lambda *arguments: None)
+    assert cli("train", "--data", "copy", "--limit", 5000, "--out", "run").status == 0
+    assert cli("predict", "run", "zero.png").out[0].startswith("zero.png: 0")
+
+
+def test_wildcards_that_the_shell_left_are_expanded(cli, refusal, run, pictures):
+    os.mkdir("my [scans]")
+    for name in ("b.png", "a.png"):
+        shutil.copy("zero.png", f"my [scans]/{name}")
+    status, lines, _ = cli("predict", run, "my [scans]/*.png", "seve?.jpg")
+    assert status == 0
+    assert [os.path.basename(line)[:8] for line in lines] == ["a.png: 0", "b.png: 0", "seven.jp"]
+    assert "*.gif" in refusal("predict", run, "*.gif")

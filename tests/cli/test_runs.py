@@ -123,3 +123,44 @@ def test_a_folder_that_cannot_be_written_is_found_before_training(
     (tmp_path / "file").touch()
     line = refusal("train", "--data", make_set(), "--out", tmp_path / "file" / "run")
     assert "cannot write to" in line
+
+
+@pytest.mark.parametrize("resume", [[], ["--resume"]])
+def test_a_second_run_in_a_busy_folder_is_refused(
+    cli, make_set, tmp_path, no_report, monkeypatch, resume
+):
+    """The second starts before the first has written a file or, to resume, after one epoch."""
+    command = ["train", "--data", make_set(), "--epochs", "2", "--out", tmp_path / "run"]
+    epoch, second = Trainer.epoch, []
+
+    def with_a_rival(trainer, number, *arguments, **options):
+        if number == 1 + len(resume):
+            rival = [sys.executable, "-m", "minnn", *command, *resume]
+            second.append(subprocess.run(rival, capture_output=True, text=True))
+        return epoch(trainer, number, *arguments, **options)
+
+    monkeypatch.setattr(Trainer, "epoch", with_a_rival)
+    assert cli(*command).status == 0
+    assert second[0].returncode == 1
+    assert "another run is using" in second[0].stderr
+    assert cli(*command, "--resume").status == 0
+
+
+@pytest.mark.parametrize("command", [["train", "--out"], ["compare", "--out"], ["predict"]])
+def test_an_empty_path_is_not_the_current_folder(refusal, tmp_path, monkeypatch, command):
+    monkeypatch.chdir(tmp_path)
+    assert "path is empty" in refusal(*command, "")
+    assert not contents(tmp_path)
+
+
+def test_a_tilde_is_the_home_folder_in_every_option(
+    cli, refusal, make_set, tmp_path, no_report, monkeypatch
+):
+    monkeypatch.chdir(make_set())
+    for variable in ("HOME", "USERPROFILE"):
+        monkeypatch.setenv(variable, str(tmp_path))
+    assert cli("train", "--data=~/set", "--out=~/run").status == 0
+    assert read_info(tmp_path / "run/model.safetensors")["options"]["data"] == str(tmp_path / "set")
+    assert cli("train", "--out=~/run", "--resume").status == 0
+    assert f"model in {tmp_path / 'run'}" in refusal("predict", "~/run", "seven.png")
+    assert f"no folder {tmp_path / 'none'}" in refusal("compare", "--out=~/none/figure.png")
