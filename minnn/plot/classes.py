@@ -5,13 +5,12 @@ from collections.abc import Iterable
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
-from numpy.typing import NDArray
 
 from minnn import nn
 from minnn.errors import ShapeError
 from minnn.nn.summary import home
 from minnn.plot.canvas import legend, literal, new_figure, points, read, style, whole
-from minnn.plot.verdicts import are_labels, class_names, probabilities, true_labels
+from minnn.plot.verdicts import are_labels, class_names, probabilities, threshold, true_labels
 from minnn.tensor import Operand, Tensor
 from minnn.training import predict
 
@@ -27,20 +26,24 @@ def confusion(
     labels: Operand,
     classes: Iterable[object] | None = None,
     ax: Axes | None = None,
+    *,
+    logits: bool | None = None,
 ) -> Figure:
     """How often each true class (a row) was taken for each class (a column).
 
     ``scores`` are the model's outputs, or the predicted labels. ``classes`` names the labels.
     The shade is the share of the row, so that a rare class shows as clearly as a common one.
+    For a model with one output, ``logits`` says whether that is a logit or a probability.
     """
     from matplotlib.colors import PowerNorm
     from matplotlib.ticker import PercentFormatter
 
     name, given = "plot.confusion", read(scores)
-    if are_labels(given):
+    # Whole floats could be logits, but 0 and 1 give the same classes however they are read.
+    if logits is None and are_labels(given) and (given.dtype.kind != "f" or given.max() <= 1):
         guesses, outputs = given.ravel().astype(np.int64), int(given.max()) + 1
     else:
-        chances = probabilities(name, given)
+        chances = probabilities(name, given, logits)
         guesses, outputs = chances.argmax(axis=1), chances.shape[1]
     truth = true_labels(name, labels, len(guesses))
     names = class_names(name, classes, _few(name, max(outputs, truth.max() + 1)))
@@ -75,11 +78,18 @@ def confusion(
 
 
 def decision_boundary(
-    model: nn.Layer, x: Operand, y: Operand, ax: Axes | None = None, *, resolution: int = 150
+    model: nn.Layer,
+    x: Operand,
+    y: Operand,
+    ax: Axes | None = None,
+    *,
+    resolution: int = 150,
+    logits: bool | None = None,
 ) -> Figure:
     """The class that the model gives each place in the plane, under the points x of shape (N, 2).
 
     The model is run on a grid of ``resolution`` by ``resolution`` places, on its own device.
+    ``logits`` is as in ``confusion``; the last layer settles it if that is a Linear or a Sigmoid.
     """
     from matplotlib.colors import to_rgb
 
@@ -95,7 +105,10 @@ def decision_boundary(
     margin = np.where(high > low, 0.08 * (high - low), 1)
     across, up = np.linspace(low - margin, high + margin, resolution).T
     grid = np.stack(np.meshgrid(across, up), axis=-1).reshape(-1, 2)
-    chances = probabilities(name, predict(model, Tensor(grid, device=home(model)), batch_size=4096))
+    if logits is None and (border := threshold(model)) is not None:
+        logits = border == 0
+    scores = predict(model, Tensor(grid, device=home(model)), batch_size=4096)
+    chances = probabilities(name, scores, logits)
     winners = chances.argmax(axis=1).reshape(resolution, resolution)
 
     ax = ax or new_figure(5.4 + 0.9 * (min(classes, 60) // 16), 4.4).subplots()
@@ -103,14 +116,9 @@ def decision_boundary(
     extent = across[0], across[-1], up[0], up[-1]
     ax.imshow(tints[winners], origin="lower", extent=extent, aspect="auto")
     for winner in np.unique(winners)[1:]:
-        ax.contour(
-            across,
-            up,
-            _lead(chances, winner).reshape(winners.shape),
-            [0],
-            colors="0.3",
-            linewidths=0.8,
-        )
+        # How far a class is ahead of its best rival is zero on the edge of its region.
+        lead = chances[:, winner] - np.delete(chances, winner, axis=1).max(axis=1)
+        ax.contour(across, up, lead.reshape(winners.shape), [0], colors="0.3", linewidths=0.8)
     entries: list[tuple[Any, str]] = []
     for label in np.unique(truth):
         own = places[truth == label]
@@ -121,11 +129,6 @@ def decision_boundary(
         legend(ax, entries, title="class", loc="upper left", bbox_to_anchor=(1, 1), ncols=columns)
     ax.set(xlabel="x[:, 0]", ylabel="x[:, 1]", title="the predicted class, under the true ones")
     return whole(ax)
-
-
-def _lead(chances: NDArray[Any], winner: int) -> NDArray[Any]:
-    """How far a class is ahead of its best rival: zero on the edge of its region."""
-    return chances[:, winner] - np.delete(chances, winner, axis=1).max(axis=1)  # type: ignore[no-any-return]
 
 
 def _few(name: str, classes: int) -> int:

@@ -51,13 +51,17 @@ def mistakes(
     figure: FigureBase | None = None,
     *,
     classes: Iterable[object] | None = None,
+    logits: bool | None = None,
 ) -> Figure:
-    """The 24 images that the model got wrong with the most confidence, the surest first."""
+    """The 24 images that the model got wrong with the most confidence, the surest first.
+
+    For a model with one output, ``logits`` says whether that is a logit or a probability.
+    """
     name = "plot.mistakes"
     tiles, given = _as_tiles(name, read(images)), read(scores)
     if given.dtype.kind != "f" and are_labels(given):
         raise ValueError(f"{name}: confidence needs the model's outputs, not their argmax")
-    chances = probabilities(name, given)
+    chances = probabilities(name, given, logits)
     if len(chances) != len(tiles):
         raise ShapeError(f"{name}: there are {len(tiles)} images but {len(chances)} rows of scores")
     truth = true_labels(name, labels, len(tiles))

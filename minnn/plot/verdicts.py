@@ -6,14 +6,22 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
+from minnn import nn
 from minnn.errors import ShapeError
 from minnn.functional.elementwise import sigmoid
 from minnn.functional.network import softmax
 from minnn.plot.canvas import read
 
 
-def probabilities(name: str, scores: object) -> NDArray[Any]:
-    """(N, classes) probabilities, from raw scores or probabilities. One output is two classes."""
+def threshold(model: nn.Layer) -> float | None:
+    """Above what a single output says "yes", if the model's last layer settles that."""
+    while isinstance(model, nn.Sequential) and len(model):
+        model = model[-1]
+    return 0.5 if isinstance(model, nn.Sigmoid) else 0 if isinstance(model, nn.Linear) else None
+
+
+def probabilities(name: str, scores: object, logits: bool | None) -> NDArray[Any]:
+    """(N, classes) probabilities, from logits or probabilities. One output is two classes."""
     values = read(scores).astype(np.float64)
     if values.ndim not in (1, 2) or not values.size:
         raise ShapeError(
@@ -22,12 +30,18 @@ def probabilities(name: str, scores: object) -> NDArray[Any]:
         )
     if np.isnan(values).any() or np.isposinf(values).any():
         raise ValueError(f"{name}: the scores hold NaN or infinity; see minnn.detect_nan")
-    in_unit = ((values >= 0) & (values <= 1)).all()
     if values.size == len(values):
-        yes = (values if in_unit else sigmoid(values).numpy()).ravel()
+        if logits is None:  # 0.3 means "yes" as a logit and "no" as a probability
+            raise ValueError(
+                f"{name}: say what the model's one output is: pass logits=True if it means class 1 "
+                "above 0, as after nn.Linear, or logits=False if above 0.5, as after nn.Sigmoid. "
+                "Predicted labels must be integers"
+            )
+        yes = (sigmoid(values).numpy() if logits else values).ravel()
         return np.stack([1 - yes, yes], axis=1)
-    already = in_unit and np.allclose(values.sum(axis=1), 1, atol=1e-3)
-    return values if already else softmax(values).numpy()
+    if logits is None:  # either way, each row gets the same class
+        logits = not ((values >= 0).all() and np.allclose(values.sum(axis=1), 1, atol=1e-3))
+    return softmax(values).numpy() if logits else values
 
 
 def are_labels(values: NDArray[Any]) -> bool:

@@ -46,10 +46,21 @@ def test_history_of_regression_has_no_accuracy_and_keeps_names_as_they_are():
 
 
 @pytest.mark.parametrize(
-    "guesses", [SCORES, [0, 1, 0, 1], [[-2.0], [0.1], [-1], [3]], [0.1, 0.6, 0.4, 0.9]]
+    ("guesses", "logits"),
+    [
+        (SCORES, None),
+        ([0, 1, 0, 1], None),
+        ([0.0, 1.0, 0.0, 1.0], None),
+        ([[-2.0], [0.1], [-1], [3]], True),
+        ([0.0, 0.1, 0.0, 0.3], True),
+        ([0.0, 2.0, 0.0, 5.0], True),
+        ([0.1, 0.6, 0.4, 0.9], False),
+        ([0.1, 0.6, 0.4, 1.2], False),
+    ],
 )
-def test_confusion_counts_true_classes_in_rows(guesses, device):
-    ax = plot.confusion(Tensor(guesses, device=device), Tensor([0, 0, 1, 0], device=device)).axes[0]
+def test_confusion_counts_true_classes_in_rows(guesses, logits, device):
+    given = (Tensor(each, device=device) for each in (guesses, [0, 0, 1, 0]))
+    ax = plot.confusion(*given, logits=logits).axes[0]
     cells = {text.get_position()[::-1]: text.get_text() for text in ax.texts}
     assert cells == {(0, 0): "1", (0, 1): "2", (1, 0): "1"}
     assert ax.get_title() == "1 of 4 correct (25.0%)"
@@ -60,6 +71,28 @@ def test_mistakes_come_surest_first(device):
     ax = plot.mistakes(*given, classes=["no", "yes"]).axes[0]
     assert texts(ax) == ["no (99%)\ntruly yes", "yes (95%)\ntruly no", "yes (73%)\ntruly no"]
     np.testing.assert_allclose(ax.images[0].get_array(), PIXELS[2, 0] / 35)
+
+
+def test_mistakes_read_one_output_as_they_are_told():
+    given = PIXELS, [0.1, 0.7, 0.8, 0.9], [1, 1, 1, 1]
+    assert texts(plot.mistakes(*given, logits=False).axes[0]) == ["0 (90%)\ntruly 1"]
+    assert texts(plot.mistakes(*given, logits=True).axes[0]) == []
+
+
+def test_the_last_layer_or_the_caller_gives_the_boundarys_threshold():
+    line = nn.Linear(2, 1)  # 0.1 to 0.9 over the plane, so its values would pass for probabilities
+    line.load_state_dict({"weight": [[1, 0]], "bias": [0]})
+
+    def regions(model, **options):
+        ax = plot.decision_boundary(model, [[0.2, 0], [0.8, 1]], [0, 1], **options).axes[0]
+        return len(np.unique(ax.images[0].get_array()[0], axis=0))
+
+    assert regions(line) == regions(nn.Sequential(line, nn.Sequential(nn.Sigmoid()))) == 1
+    assert regions(line, logits=False) == regions(nn.Sequential(line, nn.ReLU()), logits=False) == 2
+    with pytest.raises(ValueError, match="logits=True"):
+        regions(nn.Sequential(line, nn.ReLU()))
+    line.load_state_dict({"weight": [[1, 0]], "bias": [-0.5]})
+    assert regions(nn.Sequential(line, nn.Sigmoid())) == 2
 
 
 def test_no_mistakes_is_said():
@@ -231,6 +264,9 @@ def test_a_figure_can_be_pickled_like_any_other():
         (lambda: plot.confusion(SCORES, [0, 1, 1, 0], ["a"]), ValueError, "only 1 names"),
         (lambda: plot.confusion([[np.nan, 1]], [0]), ValueError, "detect_nan"),
         (lambda: plot.mistakes(PIXELS, [0, 1, 0, 1], [0, 1, 1, 0]), ValueError, "argmax"),
+        (lambda: plot.confusion([0.1, 0.9], [0, 1]), ValueError, "logits=True"),
+        (lambda: plot.confusion([0.0, 2.0], [0, 1]), ValueError, "logits=True"),
+        (lambda: plot.mistakes(PIXELS, [[-1.0]] * 4, [0] * 4), ValueError, "logits=True"),
         (lambda: plot.images(np.ones((2, 5, 3, 3))), ShapeError, r"pass x\[0\]"),
         (lambda: plot.images(PIXELS, ["a"]), ValueError, "4 images but 1 titles"),
         (lambda: plot.weights(nn.ReLU()), ValueError, "no weights"),
