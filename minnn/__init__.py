@@ -1,9 +1,10 @@
 """minnn: a small neural-network library, on NumPy or on its own CUDA kernels."""
 
 import importlib
+import sys
 from typing import TYPE_CHECKING
 
-from minnn import data, habits, nn, optim, tensor
+from minnn import data, extremes, habits, nn, numpy_functions, optim
 from minnn.autograd import no_grad
 from minnn.backends import devices, synchronize
 from minnn.errors import DeviceError, ShapeError
@@ -102,7 +103,9 @@ if TYPE_CHECKING:  # with a __getattr__, a type checker would take every misspel
     from minnn.debug.nans import detect_nan
     from minnn.debug.profile import profile
 else:
-    tensor.__class__ = habits.TensorModule
+    habits.attach(sys.modules[__name__])
+    extremes.attach(sys.modules[__name__])
+    numpy_functions.attach()
 
     def __getattr__(name: str) -> object:
         if name in ("checkpoint", "plot"):

@@ -1,6 +1,6 @@
 """Element types: which exist, which one new data gets, and which one arithmetic happens in."""
 
-from collections.abc import Iterable
+from collections.abc import Collection
 from numbers import Integral, Real
 from typing import Any
 
@@ -29,56 +29,66 @@ def checked(dtype: DTypeLike) -> DType:
     return result
 
 
+def to_array(data: object, dtype: DTypeLike | None, requires_grad: bool = False) -> NDArray[Any]:
+    """A copy of ``data`` as an array of float32, int64 or bool, unless ``dtype`` says otherwise."""
+    array = read_numbers(data)
+    default = FLOAT32 if requires_grad else _DEFAULTS[array.dtype.kind]
+    dtype = default if dtype is None else checked(dtype)
+    if dtype.kind in "iu" and not np.can_cast(array.dtype, dtype):
+        check_fits(array, dtype)
+    return array.astype(dtype)
+
+
 def read_numbers(data: object) -> NDArray[Any]:
     """Return any array-like as an array of real numbers, without copying where possible."""
     try:
         array = np.asarray(data)
     except ValueError as error:
         raise ShapeError(f"Tensor: every row must have the same length ({error})") from None
-    if array.dtype == object and all(isinstance(item, Real | np.bool_) for item in array.flat):
-        whole = all(isinstance(item, Integral | np.bool_) for item in array.flat)
-        try:
-            array = array.astype(INT64 if whole else FLOAT64)
-        except OverflowError:
-            raise OverflowError(
-                "Tensor: some of these integers do not fit in int64; convert them with float()"
-            ) from None
-    if array.dtype.kind not in _DEFAULTS:
+    return array if array.dtype.kind in _DEFAULTS else _read_objects(data, array)
+
+
+def _read_objects(data: object, array: NDArray[Any]) -> NDArray[Any]:
+    """NumPy has not taken these for numbers, though fractions and huge integers are."""
+    if data is None:
+        raise TypeError(
+            "expected a tensor, got None; a .grad is None until backward() has run, and a forward "
+            "method needs a return"
+        )
+    if array.dtype != object or not all(isinstance(item, Real | np.bool_) for item in array.flat):
         raise TypeError(
             f"Tensor: expected real numbers, got {type(data).__name__} holding {array.dtype}; "
             "convert text, None and other objects to numbers first"
         )
-    return array
+    whole = all(isinstance(item, Integral | np.bool_) for item in array.flat)
+    try:
+        return array.astype(INT64 if whole else FLOAT64)
+    except OverflowError:
+        raise OverflowError(
+            "Tensor: some of these integers do not fit in int64; convert them with float()"
+        ) from None
 
 
-def to_array(
-    data: object, dtype: DTypeLike | None, requires_grad: bool, copy: bool = True
-) -> NDArray[Any]:
-    """``data`` as an array of float32, int64 or bool, unless ``dtype`` says otherwise."""
-    array = read_numbers(data)
-    default = FLOAT32 if requires_grad else _DEFAULTS[array.dtype.kind]
-    dtype = default if dtype is None else checked(dtype)
-    if dtype.kind in "iu" and array.size and not np.can_cast(array.dtype, dtype):
-        limits, low, high = np.iinfo(dtype), array.min().item(), array.max().item()
-        if not limits.min <= low <= high <= limits.max:
-            raise OverflowError(f"Tensor: values from {low} to {high} do not fit in {dtype}")
-    return array.astype(dtype, copy=copy)
+def check_fits(array: NDArray[Any], dtype: DType) -> None:
+    """Refuse values that an integer type would wrap round, as uint8 makes 44 of 300."""
+    limits, low, high = np.iinfo(dtype), array.min(initial=0).item(), array.max(initial=0).item()
+    if not limits.min <= low <= high <= limits.max:
+        raise OverflowError(
+            f"values from {array.min()} to {array.max()} do not fit in {dtype}: use a wider type, "
+            "as in x = x.astype('int64')"
+        )
 
 
-def of_number(number: object) -> DType:
-    """A plain number counts only as a float or an integer: it never widens a tensor."""
-    return FLOAT32 if isinstance(number, (float, np.floating)) else INT64
-
-
-def arithmetic(dtypes: Iterable[DType]) -> DType:
+def arithmetic(dtypes: Collection[DType]) -> DType:
     """The type that operands of these types are computed in: float64, float32 or int64."""
-    result = INT64
-    for dtype in dtypes:
-        if dtype == FLOAT64:
-            return FLOAT64
-        if dtype.kind == "f":
-            result = FLOAT32
-    return result
+    if FLOAT64 in dtypes:
+        return FLOAT64
+    return FLOAT32 if any(dtype.kind == "f" for dtype in dtypes) else INT64
+
+
+def of_data(data: object) -> DType:
+    """Numbers and arrays count only as floats or as integers, so they never widen a tensor."""
+    return _DEFAULTS[read_numbers(data).dtype.kind]
 
 
 def check_storable(name: str, source: DType, target: DType) -> None:
@@ -95,7 +105,7 @@ def exact(name: str, number: Any, dtype: DType) -> Any:
     """Return ``number`` as a scalar of ``dtype``, unless that would make it another number."""
     if not isinstance(number, NUMBERS):
         raise TypeError(f"{name}: expected a number, got {type(number).__name__}")
-    scalar = to_array(number, dtype, False)[()]
+    scalar = to_array(number, dtype)[()]
     if dtype.kind != "f" and scalar != number:
         raise TypeError(f"{name}: a tensor of {dtype} cannot hold {number}; use astype first")
     return scalar

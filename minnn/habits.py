@@ -1,8 +1,6 @@
 """Advice for habits from PyTorch, Keras and NumPy that minnn does not share.
 
-Nothing here is a feature: it only turns Python's "no such attribute" or "unexpected keyword" into
-what to write instead. Tensors and layers have no ``__getattr__``, which would slow down every
-attribute that does exist.
+This file stands beside the library, and attaches its advice from outside.
 """
 
 import functools
@@ -13,6 +11,9 @@ from types import ModuleType
 from typing import Any, NoReturn
 
 import numpy as np
+
+from minnn import nn, optim
+from minnn.tensor import Tensor
 
 
 def _each(names: str, advice: str) -> dict[str, str]:
@@ -53,7 +54,7 @@ TENSOR = {
         "write x += y, x -= y, x *= y or x /= y; for a weight, under `with minnn.no_grad():`",
     ),
     **_each("normal_ uniform_", "write nn.init.{}_(x)"),
-    **_each("values indices", "max and min return only values; argmax(axis) gives the positions"),
+    **_each("values indices", "max(axis=) gives only values; argmax(axis) gives the positions"),
     "cuda": 'write x = x.to_device("cuda")',
     "cpu": "write x = x.to_host()",
     "to": "write x = x.to_device(device), or x = x.astype(dtype)",
@@ -145,25 +146,6 @@ CALLS = {
     "eval": "this only switches the mode; to measure, call minnn.evaluate(model, x, y)",
 }
 
-WRITE_TO_VIEW = (
-    "this tensor was taken from another (by indexing, reshape, transpose, detach or state_dict), "
-    "and a write would not reach that one. Write to the original, as in w[0, 1] = 5 or "
-    "`with minnn.no_grad(): w.fill(0)`, or to a clone() of this one"
-)
-WRITE_TO_ROW = (
-    "a row that a loop took from a tensor was changed in place, which does not reach the tensor: "
-    "write t[i] += ..., or row = row + ... to change only the row"
-)
-GOT_NONE = (
-    "expected a tensor, got None; a .grad is None until backward() has run, and a forward method "
-    "needs a return"
-)
-GRAD_NOT_KEPT = (
-    "this tensor was computed from others, so its .grad stays None. If it is a weight, update it "
-    "in place, `with minnn.no_grad(): w -= lr * w.grad`, and do any scaling before setting "
-    "requires_grad; otherwise call retain_grad() before backward()"
-)
-
 
 class Instead:
     """An attribute that does not exist, and whose error says what to write."""
@@ -182,64 +164,18 @@ class Never(Instead):
         self.__get__(instance, type(instance))
 
 
-class _Habits:
-    __slots__ = ()
-
-    def __init_subclass__(
-        cls, advice: Mapping[str, str] | None = None, kind: type[Instead] = Instead, **options: Any
-    ) -> None:
-        super().__init_subclass__(**options)
-        for name, text in (advice or {}).items():
-            setattr(cls, name, kind(name, text))
-
-    def __dir__(self) -> Iterable[str]:
-        """Completion offers only what exists."""
-        names = super().__dir__()
-        return [n for n in names if not isinstance(inspect.getattr_static(self, n, None), Instead)]
+def _listed(self: object) -> Iterable[str]:
+    """Completion offers only what exists."""
+    names = object.__dir__(self)
+    return [n for n in names if not isinstance(inspect.getattr_static(self, n, None), Instead)]
 
 
-class LayerHabits(_Habits, advice=LAYER):
-    """What people try on a layer. A subclass is free to use these names."""
+def _round(self: Tensor, digits: int | None = None) -> NoReturn:
+    raise TypeError("round: take the number out first, as in round(x.item(), 2)")
 
 
-class OptimizerHabits(_Habits, advice=OPTIMIZER, kind=Never):
-    """What people try on an optimizer."""
-
-
-class TensorHabits(_Habits, advice=TENSOR, kind=Never):
-    """What people try on a tensor."""
-
-    __slots__ = ()
-
-    def __round__(self, digits: int | None = None) -> NoReturn:
-        raise TypeError("round: take the number out first, as in round(x.item(), 2)")
-
-    def __mod__(self, other: object) -> NoReturn:
-        raise TypeError(
-            "there is no % or // on tensors: write minnn.Tensor(x.to_host().numpy() % 2)"
-        )
-
-    __floordiv__ = __mod__
-
-    def __array_ufunc__(self, ufunc: np.ufunc, method: str, *inputs: Any, **options: Any) -> Any:
-        """NumPy sends both ``array * tensor`` and ``np.exp(tensor)`` here. Only the first works."""
-        reflected = _REFLECTED.get(ufunc.__name__)
-        if reflected and method == "__call__" and not options and inputs[0] is not self:
-            left = inputs[0]  # a comparison has wrapped its scalar in an array
-            return getattr(self, reflected)(left[()] if isinstance(left, np.ndarray) else left)
-        raise TypeError(
-            f"np.{ufunc.__name__} cannot take a tensor, since NumPy would lose its gradient: use "
-            "an operator (a = a + x, not a += x) or minnn's function, as in minnn.exp(x); "
-            f"or {_TO_NUMPY}"
-        )
-
-
-_REFLECTED = {
-    "add": "__radd__", "subtract": "__rsub__", "multiply": "__rmul__", "divide": "__rtruediv__",
-    "power": "__rpow__", "matmul": "__rmatmul__", "equal": "__eq__", "not_equal": "__ne__",
-    "less": "__gt__", "less_equal": "__ge__", "greater": "__lt__", "greater_equal": "__le__",
-    "bitwise_and": "__and__", "bitwise_or": "__or__",
-}  # fmt: skip
+def _remainder(self: Tensor, other: object) -> NoReturn:
+    raise TypeError("there is no % or // on tensors: write minnn.Tensor(x.to_host().numpy() % 2)")
 
 
 class Size(int):
@@ -288,15 +224,11 @@ def _advice(function: Any, arguments: tuple[Any, ...], options: Mapping[str, Any
     second = arguments[1] if len(arguments) > 1 else None
     if name == "__init__":
         name = type(arguments[0]).__name__
-        if isinstance(second, TensorHabits) or (isinstance(second, np.ndarray) and second.ndim > 1):
+        if isinstance(second, Tensor) or (isinstance(second, np.ndarray) and second.ndim > 1):
             return f"{name} is a class: make the layer first, then call it, as in {name}(...)(x)"
-        if len(parameters) == 1 < len(arguments):
-            return f"{name}() takes no arguments: leave them out, or give your class an __init__"
     for keyword in options:
         if keyword not in parameters and keyword in KEYWORDS:
             return f"{name} has no {keyword}=: {KEYWORDS[keyword]}"
-    if name in ("max", "min") and isinstance(second, TensorHabits | float):
-        return f"{name} takes one tensor and an axis; to compare two, write minnn.{name}imum(a, b)"
     positional = [each for each in parameters.values() if each.kind is not each.KEYWORD_ONLY]
     if name in CALLS and len(arguments) > len(positional):
         return f"{name}: {CALLS[name]}"
@@ -319,3 +251,31 @@ def shape_first[**P, T](function: Callable[P, T]) -> Callable[P, T]:
         return function(*arguments, **options)
 
     return advised(call)
+
+
+def attach(package: ModuleType) -> None:
+    for owner, advice, kind in [
+        (Tensor, TENSOR, Never), (nn.Layer, LAYER, Instead),
+        (optim.SGD, OPTIMIZER, Never), (optim.Adam, OPTIMIZER, Never),
+    ]:  # fmt: skip
+        for name, text in advice.items():
+            setattr(owner, name, kind(name, text))
+        setattr(owner, "__dir__", _listed)  # noqa: B010
+    special = {"__round__": _round, "__mod__": _remainder, "__floordiv__": _remainder}
+    for name, method in special.items():
+        setattr(Tensor, name, method)
+    setattr(Tensor, "size", property(lambda x: Size(x._array.size), doc=Tensor.size.__doc__))  # noqa: B010
+    for module in (nn, optim):
+        setattr(module, "__getattr__", missing_from(module.__name__))  # noqa: B010
+    package.tensor.__class__ = TensorModule
+    layers = "Softmax LogSoftmax Dropout Conv2d MaxPool2d BatchNorm1d BatchNorm2d CrossEntropyLoss"
+    for place, names in [
+        (Tensor, "sum mean argmax"),
+        (nn.Layer, "train eval"),
+        (package, "transpose sum mean argmax norm reshape repeat concatenate softmax log_softmax"),
+        *((getattr(nn, name), "__init__") for name in layers.split()),
+    ]:
+        for name in names.split():
+            setattr(place, name, advised(getattr(place, name)))
+    for name in ("uniform", "normal", "bernoulli"):
+        setattr(package, name, shape_first(getattr(package, name)))

@@ -1,6 +1,11 @@
-"""The one hook through which teaching tools watch the library at work."""
+"""The one hook through which tools such as the profiler watch the library at work.
+
+The library writes ``watched(event, name, work)(...)`` where it means ``work(...)``. Unless a tool
+is switched on, those are the same, so you can read past it.
+"""
 
 from collections.abc import Callable
+from contextvars import ContextVar
 from typing import Any, Literal, Self
 
 type Event = Literal["layer", "forward", "backward", "update", "launch", "copy", "allocate", "note"]
@@ -8,7 +13,7 @@ type Work = Callable[..., Any]
 
 
 class Observer:
-    """Watches all the work that is done inside its ``with`` block.
+    """Watches all the work that this thread does inside its ``with`` block.
 
     ========  ======================  ====================================================
     event     name                    the work
@@ -16,7 +21,7 @@ class Observer:
     layer     its class's             the layer's ``forward`` method
     forward   the op's                ``(backend, *arrays) -> (array, gradient functions)``
     backward  the op's                ``(grad) -> array``, one of those gradient functions
-    update    the optimizer's         ``(...) -> list`` of the parameters' new arrays
+    update    the optimizer's         a backend's ``update``, for one parameter
     launch    the kernel's            ``(Launch) -> (reads, writes)``, or None on a GPU
     copy      "to_device", "to_host"  ``(destination, source) -> None``
     allocate  the device's            ``(count, dtype) -> memory``, if the pool has none
@@ -24,7 +29,7 @@ class Observer:
     ========  ======================  ====================================================
     """
 
-    #: Whether every layer and op must really be called, in order: no replay, no shortcuts.
+    #: Whether every layer and op must really be called, so that ``fit`` cannot replay a step.
     needs_every_op = False
 
     def wrap(self, event: Event, name: str, work: Work) -> Work:
@@ -32,19 +37,23 @@ class Observer:
         raise NotImplementedError
 
     def __enter__(self) -> Self:
-        observers.append(self)
+        _observers.set((*observers(), self))
         return self
 
     def __exit__(self, *exception: object) -> None:
-        observers.remove(self)
+        _observers.set(tuple(each for each in observers() if each is not self))
 
 
-observers: list[Observer] = []
+_observers: ContextVar[tuple[Observer, ...]] = ContextVar("observers", default=())
+#: ``observers()`` are those that watch this thread.
+observers = _observers.get
+#: The layer whose ``forward`` this thread is running, if any.
+running_layer: ContextVar[Any] = ContextVar("running_layer", default=None)
 
 
 def watched(event: Event, name: str, work: Work) -> Work:
     """Return ``work`` as the observers want it done: unchanged, when there are none."""
-    for observer in observers:
+    for observer in observers():
         work = observer.wrap(event, name, work)
     return work
 

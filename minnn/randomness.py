@@ -7,11 +7,15 @@ at every step, so each mask gets one *key* from here and the device hashes it wi
 import hashlib
 import operator
 import secrets
+import threading
+from collections.abc import Iterator
+from contextvars import ContextVar
 from dataclasses import dataclass
 from functools import cached_property
 from typing import Any
 
 import numpy as np
+from numpy.typing import NDArray
 
 
 @dataclass
@@ -30,31 +34,57 @@ class Stream:
         digest = hashlib.blake2s(f"{self.seed} {number}".encode(), digest_size=4).digest()
         return np.uint32(int.from_bytes(digest, "little"))
 
-    def next_key(self) -> Any:
-        self.keys_used += 1
-        return self.key(self.keys_used - 1)
+
+_shared = Stream(secrets.randbits(64))
+_thread = threading.local()
+#: A step that is being recorded is handed its keys, since its Python will not run again.
+given_keys: ContextVar[Iterator[Any] | None] = ContextVar("given_keys", default=None)
 
 
-stream = Stream(secrets.randbits(64))
+def stream() -> Stream:
+    """The main thread's stream, unless this is another thread that has set a seed of its own."""
+    return getattr(_thread, "stream", _shared)
+
+
+def _switch_to(new: Stream) -> None:
+    global _shared
+    if threading.current_thread() is threading.main_thread():
+        _shared = new
+    else:
+        _thread.stream = new
 
 
 def manual_seed(seed: int) -> None:
-    """Fix the weights, batch orders and dropout masks that follow, on every device."""
-    global stream
+    """Fix the weights, batch orders and dropout masks that follow, on every device.
+
+    A thread that calls this gets random numbers of its own, which other threads do not disturb.
+    """
     if operator.index(seed) < 0:
         raise ValueError(f"manual_seed: the seed must be 0 or more, got {seed}")
-    stream = Stream(int(seed))
+    _switch_to(Stream(int(seed)))
+
+
+def uniform(shape: Any, low: float, high: float, dtype: Any = np.float32) -> NDArray[Any]:
+    """Random values, spread evenly from ``low`` to ``high``."""
+    return np.asarray(stream().generator.random(shape, dtype) * (high - low) + low, dtype)
+
+
+def next_key() -> Any:
+    """The key of the next dropout mask."""
+    if (given := given_keys.get()) is not None:
+        return next(given)
+    stream().keys_used += 1
+    return stream().key(stream().keys_used - 1)
 
 
 def get_state() -> dict[str, Any]:
     """Where the stream stands, as plain values that JSON can hold."""
-    generator = stream.generator.bit_generator.state
-    return {"seed": stream.seed, "keys_used": stream.keys_used, "generator": generator}
+    generator = stream().generator.bit_generator.state
+    return {"seed": stream().seed, "keys_used": stream().keys_used, "generator": generator}
 
 
 def set_state(state: dict[str, Any]) -> None:
     """Go back to where ``get_state`` was called. A damaged state changes nothing."""
-    global stream
     restored = Stream(operator.index(state["seed"]), operator.index(state["keys_used"]))
     restored.generator.bit_generator.state = state["generator"]
-    stream = restored
+    _switch_to(restored)

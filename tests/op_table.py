@@ -439,7 +439,12 @@ SMALL = [
     row("cross_entropy/probabilities", F + "cross_entropy", scores_and_probabilities),
     row("cross_entropy/smoothed", F + "cross_entropy", smoothed(scores_and_labels)),
     row("cross_entropy/both", F + "cross_entropy", smoothed(scores_and_probabilities)),
-    row("nll_loss", F + "nll_loss", scores_and_labels),
+    row(
+        "nll_loss",
+        lambda torch, x, y: torch.nn.functional.nll_loss(torch.log_softmax(x, 0), y),
+        scores_and_labels,
+        lambda x, y: minnn.nll_loss(minnn.log_softmax(x, 0), y),  # raw scores would get a warning
+    ),
     row("mse_loss", F + "mse_loss", alike((-2, 2), (-2, 2))),
     row("binary_cross_entropy", F + "binary_cross_entropy", alike(UNIT, UNIT)),
     row(
@@ -506,13 +511,18 @@ def read(tensor):
     return tensor.to_host().numpy()
 
 
-def assert_close(got, wanted):
-    """Equal in shape, and in value but for the rounding of the type that ``got`` has."""
+def assert_close(got, wanted, terms=0):
+    """Equal in shape, and in value but for the rounding of the type that ``got`` has.
+
+    The tolerance follows the array's own size, however small. Where it is what is left after larger
+    ``terms`` have cancelled, their last few bits are allowed for as well.
+    """
     got, wanted = (read(x) if isinstance(x, Tensor) else np.asarray(x) for x in (got, wanted))
     assert got.shape == wanted.shape
     if got.dtype.kind != "f":
         np.testing.assert_array_equal(got, wanted)
         return
     tolerance = 1e-11 if got.dtype == np.float64 else 2e-5
-    largest = np.abs(wanted[np.isfinite(wanted)]).max(initial=1)
-    np.testing.assert_allclose(got, wanted, rtol=tolerance, atol=tolerance * largest)
+    largest = np.abs(wanted[np.isfinite(wanted)]).max(initial=0)
+    last_bits = 4 * np.finfo(got.dtype).eps * np.abs(terms).max(initial=0)
+    np.testing.assert_allclose(got, wanted, rtol=tolerance, atol=tolerance * largest + last_bits)

@@ -317,7 +317,7 @@ def test_another_model_is_refused_and_nothing_changes(saved):
 @pytest.mark.parametrize(
     ("change", "cause"),
     [
-        (lambda arrays, record: record.update(version=2), "version 2, from a newer minnn"),
+        (lambda arrays, record: record.update(version=3), "version 3, from a newer minnn"),
         (lambda arrays, record: record.pop("optimizer"), "without an optimizer"),
         (lambda arrays, record: record.pop("info"), "damaged"),
         (lambda arrays, record: record["random"].update(generator=3), "damaged"),

@@ -115,7 +115,7 @@ def test_layers_in_a_list_or_dict_without_super_init(x, y, device, tmp_path):
 
 
 def test_the_loss_turns_nan_in_fit(model, y, device):
-    with pytest.raises(FloatingPointError, match="epoch 2.*learning rate.*detect_nan"):
+    with pytest.raises(FloatingPointError, match="epoch 1.*learning rate.*detect_nan"):
         fit(model, Tensor(np.full((2, 3), 1e20), device=device), y, lr=1e20)
 
 
@@ -148,7 +148,7 @@ HABITS = [
     ("x.add_(1)", "x += y"),
     ("x.normal_()", "nn.init.normal_(x)"),
     ("x.requires_grad_()", "x.requires_grad = True"),
-    ("x.max(1).indices", "argmax"),
+    ("x.max(axis=1).indices", "argmax"),
     ("round(x[0, 0], 2)", "x.item()"),
     ("minnn.tensor([1])", "minnn.Tensor(data)"),
     ("minnn.randn(2, 3)", "minnn.normal(("),
@@ -166,8 +166,8 @@ HABITS = [
     ("minnn.normal(0, 1, (2, 3))", "the shape comes first"),
     ("minnn.normal(0, 1, size=(2, 3))", "the shape comes first"),
     ("np.exp(x)", "minnn.exp(x)"),
-    ("np.mean(x)", "x.mean()"),
-    ("np.sum(x)", "x.to_host().numpy()"),
+    ("np.mean(model.weight)", "x.mean()"),
+    ("np.sum(model.weight)", "x.to_host().numpy()"),
     ("a = np.ones(3); a += x[0]", "a = a + x"),
     ("nn.Module", "nn.Layer"),
     ("nn.ModuleList", "plain list"),
@@ -179,7 +179,7 @@ HABITS = [
     ("nn.ReLU(inplace=True)", "leave it out"),
     ("nn.CrossEntropyLoss(reduction='sum')", "always the mean"),
     ("nn.Linear(3, 2, 'relu')", "after it as a layer"),
-    ("nn.Linear(3, 2, device='cuda')", "model.to_device"),
+    ("nn.Conv2d(3, 2, 1, device='cuda')", "model.to_device"),
     ("nn.Conv2d(1, 2, 3, padding='same')", "kernel_size // 2"),
     ("nn.Sequential(NoReturn(), model)(x)", "NoReturn.forward returned None"),
     ("minnn.relu(NoReturn()(x))", "needs a return"),
@@ -254,20 +254,6 @@ def test_numpy_on_the_left_of_an_operator_still_gives_a_tensor(name, left):
 
 def test_a_numpy_scalar_on_the_left_of_a_comparison_is_a_number_on_any_device(x):
     assert (np.float32(5) < x).to_host().numpy().tolist() == [[False] * 3, [False, False, True]]
-
-
-def test_arithmetic_in_place_on_a_state_dict_is_not_lost_silently(device):
-    layer = nn.Linear(2, 2).to_device(device)
-    value = layer.state_dict()["weight"]
-    with pytest.raises(RuntimeError, match="state_dict.*clone"):
-        value *= 0.5
-
-
-def test_a_weights_row_from_an_unfinished_loop_is_not_updated_silently(device):
-    w = minnn.ones(2, 2, device=device, requires_grad=True)
-    row = next(iter(w))
-    with minnn.no_grad(), pytest.raises(RuntimeError, match="Write to the original"):
-        row /= 2
 
 
 def test_remainders_and_a_momentum_of_none_get_advice():

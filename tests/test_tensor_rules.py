@@ -245,26 +245,45 @@ def test_a_trainable_leaf_changes_only_under_no_grad_and_keeps_its_gradient(w, n
     assert values(w.grad) == [[2, 2], [2, 2]]
 
 
-@pytest.mark.parametrize(
-    "write",
-    [
-        "w[0][1] = 5",
-        "w[0][1] += 5",
-        "w.detach().fill(0)",
-        "w.T[0] = 5",
-        "w.reshape(-1)[0] = 5",
-        "w[0].fill(0)",
-        "minnn.exp(w[0], out=w[0])",
-        "d = w.detach(); d -= 1",
-        "d = w.T; d -= 1",
-        "d = w.reshape(-1); d -= 1",
-        "for row in w: row -= 1",
-    ],
-)
-def test_a_write_through_a_view_raises_and_says_what_to_write(w, write):
-    with minnn.no_grad(), pytest.raises(RuntimeError, match=r"\[.*\] ?.?= "):
+VIEW_WRITES = {
+    "w[0][1] = 5": [[1, 5], [3, 4]],
+    "w[0][1] += 5": [[1, 7], [3, 4]],
+    "w.detach().fill(0)": [[0, 0], [0, 0]],
+    "w.T[0] = 5": [[5, 2], [5, 4]],
+    "w.reshape(-1)[0] = 5": [[5, 2], [3, 4]],
+    "w[0].fill(0)": [[0, 0], [3, 4]],
+    "minnn.square(w[0], out=w[0])": [[1, 4], [3, 4]],
+    "for row in w: row -= 1": [[0, 1], [2, 3]],
+}
+AUGMENTED_PIECES = {
+    "d = w.detach(); d -= 1": [[0, 1], [2, 3]],
+    "d = w.T; d -= 1; d *= 2": [[0, 2], [4, 6]],
+    "d = w.reshape(-1); d -= 1": [[0, 1], [2, 3]],
+    "row = w[0]; row *= 0": [[0, 0], [3, 4]],
+    "row = next(iter(w)); row /= 2": [[0.5, 1], [3, 4]],
+    "d = minnn.transpose(w[None], (2, 0, 1))[1:]; d += 10": [[1, 12], [3, 14]],
+}
+
+
+@pytest.mark.parametrize("write", VIEW_WRITES)
+def test_a_write_through_a_view_of_plain_data_raises_and_says_what_to_write(device, write):
+    w = Tensor([[1.0, 2], [3, 4]], device=device)
+    with pytest.raises(RuntimeError, match=r"\[.*\] ?.?= "):
         exec(write, {"w": w, "minnn": minnn})
     assert values(w) == [[1, 2], [3, 4]]
+
+
+@pytest.mark.parametrize("role", ["weight", "frozen", "gradient", "state"])
+@pytest.mark.parametrize(("write", "result"), (VIEW_WRITES | AUGMENTED_PIECES).items())
+def test_a_write_to_a_piece_of_a_model_reaches_it(w, role, write, result):
+    layer = nn.Layer()
+    layer.buffer, w.grad = w.detach().clone(), w.detach()
+    frozen = nn.Parameter(w, requires_grad=False)
+    source = {"weight": w, "frozen": frozen, "gradient": w.grad, "state": layer.buffer}[role]
+    written = layer.state_dict()["buffer"] if role == "state" else source
+    with minnn.no_grad():
+        exec(write, {"w": written, "minnn": minnn})
+    assert values(source) == result
 
 
 def test_augmented_item_assignment_works(w):

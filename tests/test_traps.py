@@ -271,7 +271,7 @@ def test_a_view_survives_the_trip_to_a_device_and_back(device, view):
         lambda lib, x: lib.maximum(x, 1) ** 3,
         lambda lib, x: x.sum(),
         lambda lib, x: x[None].sum(-1),
-        lambda lib, x: x[None].max(0),
+        lambda lib, x: x[None].max(axis=0),
         lambda lib, x: x[None].argmax(0),
         lambda lib, x: x.T.reshape(x.size),
         lambda lib, x: x[None] @ x[None].T if x.ndim < 2 else x @ x.T,

@@ -1,4 +1,8 @@
-"""Where the numbers are computed: ``cpu`` is NumPy, ``cuda`` our kernels (real or simulated)."""
+"""Where the numbers are computed. Each device has a *backend*, which ``interface.py`` describes."""
+
+import functools
+import importlib
+import threading
 
 from minnn.backends import cpu
 from minnn.backends.interface import Backend
@@ -7,48 +11,43 @@ from minnn.errors import DeviceError
 
 DEVICES = ("cpu", "sim", "cuda")
 
-_opened: dict[str, Backend] = {"cpu": cpu}
+#: For each compiled device, the module of its kernels and that of the runtime that runs them.
+_MODULES = {"sim": ("cuda", "simulator.device"), "cuda": ("cuda", "driver")}
+_opening = threading.RLock()
 
 
 def backend_for(device: str) -> Backend:
-    """The backend of a device. numba is imported only when a kernel is first needed."""
-    try:
-        return _opened[device]
-    except KeyError, TypeError:
-        pass
-    if not isinstance(device, str) or device not in DEVICES:
+    """The backend of a device. numba is imported only when a compiled device is first used."""
+    if device not in DEVICES:
         raise DeviceError(f"there is no device {device!r}: choose 'cpu', 'cuda' or 'sim'")
-    from minnn.backends import cuda
+    return cpu if device == "cpu" else _compiled_backend(device)
 
-    runtime_for(device)  # raises, with the reason, if there is no GPU
-    _opened[device] = cuda
-    return cuda
+
+@functools.cache
+def _compiled_backend(device: str) -> Backend:
+    runtime_for(device)
+    return importlib.import_module(f"minnn.backends.{_MODULES[device][0]}")
 
 
 def runtime_for(device: str) -> Runtime:
-    """The one runtime of ``"cuda"`` or ``"sim"``. Raises DeviceError if there is no working GPU."""
-    if device not in RUNTIMES:
-        if device == "sim":
-            from minnn.backends.simulator.device import Simulator
-
-            RUNTIMES[device] = Simulator()
-        else:
-            from minnn.backends.driver import open_driver
-
-            RUNTIMES[device] = open_driver()
+    """The one runtime of a compiled device. Raises DeviceError if that device does not work."""
+    with _opening:
+        if device not in RUNTIMES:
+            module = importlib.import_module(f"minnn.backends.{_MODULES[device][1]}")
+            RUNTIMES[device] = module.open_runtime()
     return RUNTIMES[device]
 
 
 def devices() -> list[str]:
-    """The devices that work here: ``"cpu"``, ``"sim"``, and ``"cuda"`` if a GPU ran a kernel."""
+    """The devices that work here. ``"cuda"`` is among them if a GPU has run a kernel."""
     try:
         backend_for("cuda")
     except DeviceError:
-        return ["cpu", "sim"]
+        return [device for device in DEVICES if device != "cuda"]
     return list(DEVICES)
 
 
 def synchronize() -> None:
     """Wait until the GPU has finished what it was given. Do this before reading a clock."""
-    for device, backend in _opened.items():
-        backend.synchronize(device)
+    for runtime in list(RUNTIMES.values()):
+        runtime.synchronize()

@@ -9,6 +9,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
+from minnn.backends.cuda.elementwise import copy_into
 from minnn.backends.cuda.language import Cells, cuda
 from minnn.backends.runtime.array import DeviceArray
 from minnn.backends.runtime.base import Launch, Runtime
@@ -21,6 +22,7 @@ OUT_OF_MEMORY = 2  # CUDA_ERROR_OUT_OF_MEMORY
 
 class Driver(Runtime):
     device = "cuda"
+    copy_into = staticmethod(copy_into)
 
     def _allocate(self, capacity: int, dtype: DType) -> Any:
         try:
@@ -71,8 +73,8 @@ class Driver(Runtime):
         run = _captured(issue, stream) if as_graph else issue
 
         def replay() -> None:
-            self._armed = True
-            (one_by_one if observers else run)()
+            self._alarm.armed = True
+            (one_by_one if observers() else run)()
 
         return replay
 
@@ -111,7 +113,7 @@ def probe(cell: Cells) -> None:
     cell[0] += 1
 
 
-def open_driver() -> Driver:
+def open_runtime() -> Driver:
     """The GPU, once it has run a kernel: a driver can be present and still too old for that."""
     instead = "Meanwhile use 'cpu', or 'sim' to run the same kernels with no GPU"
     if getattr(cuda, "implementation", None) != "NVIDIA" and sys.version_info >= (3, 15):

@@ -1,4 +1,6 @@
-"""The primitives: all that exists twice, once in ``cpu/`` and once in ``cuda/``.
+"""The primitives: the few functions on arrays that each *backend* has its own version of.
+
+A backend is the code for one kind of device: ``cpu/``, ``jit/`` or ``cuda/``.
 
 Primitives check nothing. The ops above them have already checked shapes, types and devices.
 """
@@ -10,11 +12,11 @@ import numpy as np
 from numpy.typing import NDArray
 
 #: A NumPy array or a DeviceArray. Both have ``shape``, ``ndim``, ``size``, ``dtype`` and
-#: ``device``, and both make views by ``transpose``, ``swapaxes``, ``T`` and slicing.
+#: ``device``, and ``reshape``, ``transpose``, ``swapaxes``, ``T`` and slicing.
 type Array = Any
 type Shape = tuple[int, ...]
 type Pair = tuple[int, int]
-#: Plain elementwise NumPy. The CPU calls it; the GPU traces it into one kernel.
+#: Plain elementwise NumPy. "cpu" calls it; the other devices trace it into one kernel.
 type Formula = Callable[..., Any]
 #: Turns the gradient of an op's result into the gradient of one of its inputs.
 type Gradient = Callable[[Array], Array]
@@ -26,6 +28,7 @@ class Window(NamedTuple):
     kernel: Pair
     stride: Pair = (1, 1)
     dilation: Pair = (1, 1)
+    border: Pair = (0, 0)  # how much of a padded image is zeros, which an algorithm may skip
 
     def span(self, axis: int) -> int:
         """How many pixels one window covers, counting the gaps of a dilation."""
@@ -41,24 +44,25 @@ class Window(NamedTuple):
         first, step = number * self.dilation[axis], self.stride[axis]
         return slice(first, first + (places - 1) * step + 1, step)
 
+    def pixels(self, u: int, v: int, image: Shape) -> tuple[Any, ...]:
+        """The key that takes, from an (..., H, W) array, what kernel element (u, v) meets."""
+        down, across = self.places(image)
+        return ..., self.tap(0, u, down), self.tap(1, v, across)
+
 
 class Convolution(NamedTuple):
     """One way to slide (F, C, kh, kw) filters over (N, C, H, W) images that are already padded.
 
-    Both gradients are convolutions too, so ``forward`` alone serves all three passes
-    (see ``ops/conv.py``). An algorithm brings the other three functions only where that is faster.
+    Both gradients are convolutions too, so ``convolve`` can serve all three passes
+    (see ``ops/conv.py``).
     """
 
     #: (x, weight, bias, window) to the result.
-    forward: Callable[[Array, Array, Array | None, Window], Array]
-    #: (x's shape, weight's shape, window) to the elements of scratch that ``forward`` needs.
+    convolve: Callable[[Array, Array, Array | None, Window], Array]
+    #: (x's shape, weight's shape, window) to the elements of scratch that ``convolve`` needs.
     scratch: Callable[[Shape, Shape, Window], int]
-    #: (x, padding, window) to what this algorithm's passes take in place of the padded images.
-    unroll: Callable[[Array, Pair, Window], Any] | None = None
-    #: (grad, x, window) to the gradients of the weight and of the bias.
-    parameter_gradients: Callable[[Array, Any, Window], tuple[Array, Array]] | None = None
-    #: (grad, weight, x's shape, window) to the gradient of x.
-    input_gradient: Callable[[Array, Array, Shape, Window], Array] | None = None
+    #: (x, grad, window) to the weight's gradient, if the algorithm has its own way to that.
+    weight_gradient: Callable[[Array, Array, Window], Array] | None = None
 
 
 class Backend(Protocol):
@@ -78,16 +82,13 @@ class Backend(Protocol):
         """A new array of one value."""
 
     def empty_like(self, x: Array, shape: Shape | None = None) -> Array:
-        """A new array of the type, device and memory order of ``x``, to be written."""
+        """A new array of the type and device of ``x``, to be written."""
 
     def full_like(self, x: Array, value: Any, shape: Shape | None = None) -> Array:
         """The same, filled."""
 
     def positions_like(self, x: Array) -> Array:
         """0, 1, 2, ... as uint32, in row-major order over the shape of ``x``."""
-
-    def reshape(self, x: Array, shape: Shape) -> Array:
-        """The elements in a new shape: a view where possible."""
 
     def broadcast_to(self, x: Array, shape: Shape) -> Array:
         """``x`` repeated along new axes and axes of length 1."""
@@ -108,13 +109,15 @@ class Backend(Protocol):
     def map(self, formula: Formula, *operands: Array) -> Array:
         """``formula(*operands)``, with broadcasting. An operand may be a NumPy scalar."""
 
-    def map_in_place(
-        self, formula: Formula, groups: Sequence[Sequence[Array]], *scalars: Any
-    ) -> None:
-        """``formula(*group, *scalars)`` for each group of like arrays; it writes private ones.
-
-        A Python number among the scalars takes the arrays' type.
-        """
+    def update(
+        self,
+        formula: Formula,
+        weight: Array,
+        grad: Array,
+        state: Sequence[Array],
+        settings: Sequence[Any],
+    ) -> list[Array]:
+        """The new weight and state: what ``formula(weight, grad, *state, *settings)`` returns."""
 
     def astype(self, x: Array, dtype: np.dtype[Any]) -> Array:
         """``x`` in another type."""
@@ -127,19 +130,24 @@ class Backend(Protocol):
         """Where, along the last axis, the first maximum or minimum is."""
 
     # matmul
-    def matmul(
-        self, a: Array, b: Array, bias: Array | None = None, like: Array | None = None
-    ) -> Array:
-        """``a @ b + bias`` for matrices or stacks of them; ``like`` suggests a memory order."""
+    def matmul(self, a: Array, b: Array, bias: Array | None = None) -> Array:
+        """``a @ b + bias``, for matrices or stacks of them."""
 
     # softmax
     def softmax(self, x: Array, axis: int, beta: float, log: bool) -> Array:
         """The softmax of ``beta * x`` along an axis, or its logarithm."""
 
-    def cross_entropy(self, logits: Array, labels: Array, error: Exception) -> tuple[Array, Array]:
-        """The mean loss and its gradient. A label out of range raises as in ``check_range``."""
+    def one_hot(self, labels: Array, classes: int, dtype: np.dtype[Any], error: Exception) -> Array:
+        """Rows of 0 with a 1 at each label. A label out of range raises as in ``check_range``."""
 
     # conv
+    @property
+    def PAD_COPIES(self) -> bool:
+        """Whether ``pad`` makes a copy even where it adds no zeros."""
+
+    def pad(self, x: Array, shape: Shape, inside: tuple[Any, ...]) -> Array:
+        """Zeros of ``shape``, with the images ``x`` at the slices ``inside``, to be convolved."""
+
     @property
     def CONVOLUTIONS(self) -> Mapping[str, Convolution]:
         """The convolution algorithms, by name."""
@@ -148,10 +156,5 @@ class Backend(Protocol):
         """The fastest of them for the "forward", "input" or "weight" pass, from shapes alone."""
 
     # pool
-    def max_pool(
-        self, x: Array, window: Window, padding: Pair, training: bool
-    ) -> tuple[Array, Gradient]:
-        """The maximum of each window, and the function that sends gradients to the winners.
-
-        Unless ``training``, that function is never called, and the winners need not be found.
-        """
+    def max_pool(self, x: Array, window: Window, padding: Pair) -> tuple[Array, Gradient]:
+        """The maximum of each window, and the function that sends gradients to the winners."""

@@ -11,7 +11,6 @@ from typing import Any
 import numpy as np
 
 from minnn import randomness
-from minnn.backends.cpu.layout import memory_order
 from minnn.checkpoint.file import VERSION, FileName, Record, read_array, reading, write
 from minnn.checkpoint.resume import OPTIMIZER, describe, resume
 from minnn.nn import Layer
@@ -38,8 +37,6 @@ def save(
     if optimizer is not None:
         record["optimizer"] = describe(optimizer, model, arrays)
         record["random"] = randomness.get_state()
-        # BLAS rounds differently for each order.
-        record["memory_order"] = {name: memory_order(array) for name, array in arrays.items()}
     # safetensors writes memory as it lies, which would scramble any other order.
     arrays = {name: np.asarray(array, order="C") for name, array in arrays.items()}
     write(path, arrays, record)

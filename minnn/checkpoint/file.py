@@ -17,7 +17,7 @@ from minnn.errors import ShapeError
 from minnn.paths import FileName as FileName
 from minnn.paths import as_path
 
-VERSION = 1
+VERSION = 2
 
 type Arrays = dict[str, NDArray[Any]]
 type Record = dict[str, Any]

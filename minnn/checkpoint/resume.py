@@ -9,8 +9,8 @@ from typing import Any
 import numpy as np
 
 from minnn import randomness
-from minnn.backends.cpu.layout import in_memory_order
 from minnn.checkpoint.file import Arrays, Record
+from minnn.checkpoint.migrate import from_version_1
 from minnn.nn import Layer
 from minnn.optim import Optimizer
 from minnn.tensor import Tensor
@@ -19,7 +19,7 @@ OPTIMIZER = "optimizer/"  # no attribute's name has a slash, so no layer's tenso
 
 
 def _parameter_names(optimizer: Optimizer, model: Layer) -> list[str]:
-    names = {tensor: name for name, tensor in reversed(model._tensors().items())}
+    names = {tensor: name for name, tensor in reversed(model._tensors(state_only=True).items())}
     if not names.keys() >= set(optimizer.params):
         raise ValueError(
             "the optimizer trains tensors that are not in this model; make it from "
@@ -46,7 +46,7 @@ def describe(optimizer: Optimizer, model: Layer, arrays: Arrays) -> Record:
     for name, value in vars(optimizer).items():
         is_function = inspect.isroutine(value) or isinstance(value, partial)
         is_schedule = name == "lr" and callable(value)
-        if name in ("params", "_state", "_updates") or is_function or is_schedule:
+        if name in ("params", "_state", "_updates", "_made_at") or is_function or is_schedule:
             continue
         try:
             record["attributes"][name] = pack(f"{OPTIMIZER}attributes/{name}", value)
@@ -64,14 +64,8 @@ def resume(
 ) -> None:
     if "optimizer" not in record:
         raise ValueError("it was saved without an optimizer; load only the model from it")
-    saved, order = record["optimizer"], record["memory_order"]
+    saved = record["optimizer"]
     _check_same_optimizer(optimizer, model, saved)
-    arrays = {name: in_memory_order(array, order[name]) for name, array in arrays.items()}
-    for name, tensor in model._tensors().items():
-        undo.callback(setattr, tensor, "_array", tensor._array)
-        if tensor.device == "cpu":
-            tensor._array = in_memory_order(tensor._read(), order[name])
-
     undo.callback(randomness.set_state, randomness.get_state())
     randomness.set_state(record["random"])
 
@@ -88,7 +82,10 @@ def resume(
             "the optimizer that same schedule, and set optimizer.lr after loading to change it"
         )
     if "state" in saved:
-        optimizer.load_state_dict({name: unpack(value) for name, value in saved["state"].items()})
+        state = {name: unpack(value) for name, value in saved["state"].items()}
+        optimizer.load_state_dict(
+            from_version_1(state, optimizer) if record["version"] == 1 else state
+        )
 
 
 def _check_same_optimizer(optimizer: Optimizer, model: Layer, saved: Record) -> None:

@@ -8,6 +8,7 @@ import numpy as np
 from minnn import randomness
 from minnn.backends import backend_for
 from minnn.backends.interface import Array
+from minnn.dtypes import FLOAT32
 from minnn.errors import ShapeError
 from minnn.ops import checks
 from minnn.ops.losses import labels_out_of_range
@@ -23,7 +24,7 @@ def batches(
     is 1, because batch norm cannot train on a single row.
     """
     aligned = same_rows("batches", *tensors)
-    rows, device = len(aligned[0]), aligned[0].device
+    rows, device = len(aligned[0]), aligned[0]._array.device
     parts = spans(rows, checks.count("batches", "batch_size", batch_size))
     order = shuffled(rows, device) if shuffle else None
     return (take(aligned, part if order is None else order[part]) for part in parts)
@@ -50,10 +51,8 @@ def one_hot(labels: Operand, num_classes: int | None = None) -> Tensor:
     labels = labels.astype("int64")
     classes = max(1, int(labels.max()) + 1) if num_classes is None else num_classes
     classes = checks.count("one_hot", "num_classes", classes)
-    backend, column = backend_for(labels.device), labels._array.reshape((*labels.shape, 1))
-    backend.check_range(column, 0, classes, labels_out_of_range(classes))
-    each = backend.from_host(np.arange(classes), labels.device)
-    return wrap(backend.map(lambda label, each: (label == each).astype(np.float32), column, each))
+    error = labels_out_of_range(classes)
+    return wrap(backend_for(labels.device).one_hot(labels._array, classes, FLOAT32, error))
 
 
 def same_rows(name: str, *operands: Operand) -> list[Tensor]:
@@ -62,8 +61,7 @@ def same_rows(name: str, *operands: Operand) -> list[Tensor]:
     if len({tensor.shape[:1] for tensor in tensors}) != 1 or not tensors[0].ndim:
         shapes = [tensor.shape for tensor in tensors]
         raise ShapeError(f"{name}: expected tensors with the same number of rows, got {shapes}")
-    for tensor in tensors:
-        checks.same_device(name, tensors[0].device, tensor.device)
+    checks.same_device(name, *[tensor._array.device for tensor in tensors])
     return tensors
 
 
@@ -77,7 +75,7 @@ def spans(rows: int, batch_size: int) -> list[slice]:
 
 def shuffled(rows: int, device: str) -> Array:
     """The row numbers in a random order, sent to the device once for the whole epoch."""
-    order = randomness.stream.generator.permutation(np.arange(rows, dtype=np.int64))
+    order = randomness.stream().generator.permutation(np.arange(rows, dtype=np.int64))
     return backend_for(device).from_host(order, device)
 
 

@@ -17,5 +17,5 @@ def spirals(points: int = 100, classes: int = 3, noise: float = 0.15) -> tuple[T
     labels = np.repeat(np.arange(checks.count("spirals", "classes", classes)), points)
     radius = np.tile(np.linspace(0.1, 1, points), classes)
     angle = 2 * np.pi * (labels / classes + 0.75 * radius)
-    angle += randomness.stream.generator.normal(0, noise, len(labels))
+    angle += randomness.stream().generator.normal(0, noise, len(labels))
     return Tensor(np.stack([radius * np.cos(angle), radius * np.sin(angle)], 1)), Tensor(labels)

@@ -13,8 +13,9 @@ from typing import Any
 
 import numpy as np
 
+from minnn import optim
 from minnn.functional import algebra, elementwise, losses, network
-from minnn.ops import conv_plan, dropout, matmul, normalize
+from minnn.ops import dropout, matmul, normalize
 from minnn.tensor import Tensor, apply
 
 type Make = Callable[..., Tensor]  # from lengths to a trainable tensor on the device
@@ -62,7 +63,12 @@ OTHERS: dict[str, Callable[[Make], Callable[[], Tensor]]] = {
     "to_device": lambda make: partial(make(2).to_device, "cpu"),
 }
 
-NAMES = sorted([*PUBLIC, *OTHERS])
+OPTIMIZERS: dict[str, list[Callable[[list[Tensor]], optim.Optimizer]]] = {
+    "sgd": [partial(optim.SGD, lr=0.1), partial(optim.SGD, lr=0.1, momentum=0.9)],
+    "adam": [optim.Adam],
+}
+
+NAMES = sorted([*PUBLIC, *OTHERS, *OPTIMIZERS])
 
 
 def explain(name: str | Callable[..., Any]) -> None:
@@ -89,15 +95,19 @@ def _explanation(name: str) -> str:
     from minnn.backends import runtime_for
 
     call = _example(name, "cpu")
-    conv_plan.remembered.cache_clear()  # or only a first convolution would show its planning
     with _functions_run() as functions:
         _backward(call())
-    ops = [code for code, module in functions.items() if module.startswith("minnn.ops.")]
+    home = f"minnn.optim.{name}" if name in OPTIMIZERS else "minnn.ops."
+    ops = [code for code, module in functions.items() if module.startswith(home)]
     primitives = [code for code, module in functions.items() if ".backends.cpu." in module]
     formula = [inspect.getdoc(PUBLIC[name]) or ""] if name in PUBLIC else []
-    if own := [code for code in ops if code.co_name == name]:
-        op = getattr(sys.modules[functions[own[0]]], name)
-        formula.insert(0, inspect.getdoc(op) or "")
+    if name in OPTIMIZERS:
+        ops = [code for code in ops if code.co_name.startswith(name)]
+    if own := [code for code in ops if code.co_name == name or name in OPTIMIZERS]:
+        modules = [sys.modules[functions[code]] for code in own]
+        formula[:0] = [
+            inspect.getdoc(getattr(m, c.co_name)) or "" for m, c in zip(modules, own, strict=True)
+        ]
     else:  # it is put together from other ops
         ops.insert(0, inspect.unwrap(PUBLIC[name]).__code__)
     with runtime_for("sim").recording(execute=False) as launches:
@@ -106,9 +116,10 @@ def _explanation(name: str) -> str:
         _backward(call())
     kernels = [launch.kernel.py_func for launch in launches]
 
+    steps = "The update" if name in OPTIMIZERS else "Forward and backward"
     sections: dict[str, Iterable[str]] = {
         f"{name}: the formula": [text.replace("``", "") for text in formula],
-        "Forward and backward, written once for every device": map(_source, ops),
+        f"{steps}, written once for every device": map(_source, ops),
         'NumPy: what "cpu" runs for that': map(_source, primitives),
         'CUDA: the kernels that "cuda" and "sim" launch, on small inputs': _kernels(kernels),
     }
@@ -123,12 +134,21 @@ def _example(name: str, device: str) -> Callable[[], Tensor]:
     def make(*shape: int) -> Tensor:
         return Tensor(np.full(shape, 0.5), device=device, requires_grad=True)
 
+    if name in OPTIMIZERS:
+        return partial(_stepped, [build([make(2)]) for build in OPTIMIZERS[name]], make(2))
     if name in OTHERS:
         return OTHERS[name](make)
     if name in ARGUMENTS:
         return partial(PUBLIC[name], *ARGUMENTS[name](make))
     parameters = inspect.signature(PUBLIC[name]).parameters.values()
     return partial(PUBLIC[name], *[make(2, 2) for each in parameters if each.default is each.empty])
+
+
+def _stepped(optimizers: list[optim.Optimizer], grad: Tensor) -> Tensor:
+    for optimizer in optimizers:
+        optimizer.params[0].grad = grad
+        optimizer.step()
+    return grad.detach()
 
 
 def _assigned(x: Tensor, row: Tensor) -> Tensor:
@@ -148,7 +168,11 @@ def _functions_run() -> Iterator[dict[CodeType, str]]:
 
     def note(frame: FrameType, event: str, argument: object) -> None:
         code, module = frame.f_code, frame.f_globals.get("__name__", "")
-        if event == "call" and "<" not in code.co_qualname and module != "minnn.ops.checks":
+        if (
+            event == "call"
+            and "<" not in code.co_qualname
+            and module not in ("minnn.ops.checks", "minnn.ops.windows")
+        ):
             functions[code] = module
 
     before = sys.getprofile()

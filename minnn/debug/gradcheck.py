@@ -35,7 +35,9 @@ def gradcheck(
     if not checked:
         raise ValueError("gradcheck: pass at least one float tensor, as in gradcheck(fn, x)")
 
-    saved = {tensor: (tensor._array, tensor._node, tensor._source) for tensor in named}
+    saved = {
+        tensor: (tensor._array, tensor._node, tensor._origin, tensor._view_of) for tensor in named
+    }
     state = randomness.get_state()
 
     def run() -> Tensor:
@@ -60,7 +62,7 @@ def gradcheck(
     finally:
         randomness.set_state(state)
         for tensor, before in saved.items():
-            tensor._array, tensor._node, tensor._source = before
+            tensor._array, tensor._node, tensor._origin, tensor._view_of = before
     return True
 
 
@@ -68,7 +70,7 @@ def gradcheck(
 def _compare(
     run: Callable[[], Tensor], checked: dict[Tensor, str], eps: float, atol: float, rtol: float
 ) -> None:
-    with recording(True):
+    with recording.set(True):
         result = run()
     # Unequal weights, or the errors of outputs with a constant sum (a softmax's) would cancel.
     weights = np.random.default_rng(0).uniform(0.5, 1.5, result.shape)

@@ -36,10 +36,9 @@ class detect_nan(Observer):
             line = users_line()
             return value, [_checked_gradient(name, each, line) for each in gradients]
 
-        def update(rule: Any, parameters: Any) -> Any:
-            arrays = work(rule, parameters)
-            given = [each._array for p in parameters for each in (p, p.grad)]
-            _check(f"{name} (update)", arrays, given, None)
+        def update(formula: Any, weight: Array, grad: Array, *others: Any) -> Any:
+            arrays = work(formula, weight, grad, *others)
+            _check(f"{name} (update)", arrays[:1], [weight, grad], None)
             return arrays
 
         if event == "backward":  # for a graph that was built before the block
@@ -49,11 +48,11 @@ class detect_nan(Observer):
 
 def _checked_gradient(name: str, gradient: Gradient, forward_line: str) -> Gradient:
     def checked(grad: Array) -> Array:
-        share = gradient(grad)
-        if any(isinstance(observer, detect_nan) for observer in observers):  # graphs outlive it
+        term = gradient(grad)
+        if any(isinstance(observer, detect_nan) for observer in observers()):  # graphs outlive it
             origin = f"\n  its forward call: {forward_line}"
-            _check(f"{name} (backward)", [share], [grad], _CAUSES.get(name), origin)
-        return share
+            _check(f"{name} (backward)", [term], [grad], _CAUSES.get(name), origin)
+        return term
 
     return checked
 

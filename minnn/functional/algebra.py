@@ -6,12 +6,10 @@ from collections.abc import Iterable, Sequence
 import numpy as np
 
 from minnn.errors import ShapeError
-from minnn.habits import advised
 from minnn.ops import checks, layout, reduce
 from minnn.ops import matmul as products
 from minnn.ops.checks import Axes
-from minnn.tensor import Operand, Tensor, apply, as_tensor, promote
-from minnn.writes import as_view, deliver
+from minnn.tensor import Operand, Tensor, apply, as_tensor, deliver, promote
 
 
 def matmul(a: Operand, b: Operand, *, out: Tensor | None = None) -> Tensor:
@@ -22,47 +20,44 @@ def matmul(a: Operand, b: Operand, *, out: Tensor | None = None) -> Tensor:
     return deliver("matmul", apply(products.matmul, *promote(a, b)), out)
 
 
-@advised
 def transpose(
     x: Operand, axes: Sequence[int] | None = None, *, out: Tensor | None = None
 ) -> Tensor:
     """Reorder the axes: axis i of the result is axis ``axes[i]`` of x. By default, reverse them."""
     x = as_tensor(x)
-    result = as_view(x, apply(layout.transpose, x, axes=axes), rearranged=True)
+    if axes is None:
+        return deliver("transpose", x.T, out)
+    order = checks.axes("transpose", axes, x.shape)
+    result = apply(layout.transpose, x, axes=axes)
+    result = x._piece(result, put_back=lambda piece: transpose(piece, layout.inverse(order)))
     return deliver("transpose", result, out)
 
 
-@advised
 def sum(x: Operand, axis: Axes = None, keepdims: bool = False) -> Tensor:
     """Add up over ``axis``: one axis, several, or all. ``keepdims`` leaves them with length 1."""
     return as_tensor(x).sum(axis, keepdims)
 
 
-@advised
 def mean(x: Operand, axis: Axes = None, keepdims: bool = False) -> Tensor:
     """Average over ``axis``."""
     return as_tensor(x).mean(axis, keepdims)
 
 
-@advised
-def max(x: Operand, axis: Axes = None, keepdims: bool = False) -> Tensor:
+def max(x: Operand, *, axis: Axes = None, keepdims: bool = False) -> Tensor:
     """The largest value over ``axis``. Among equals, the first takes the gradient."""
-    return as_tensor(x).max(axis, keepdims)
+    return as_tensor(x).max(axis=axis, keepdims=keepdims)
 
 
-@advised
-def min(x: Operand, axis: Axes = None, keepdims: bool = False) -> Tensor:
+def min(x: Operand, *, axis: Axes = None, keepdims: bool = False) -> Tensor:
     """The smallest value over ``axis``. Among equals, the first takes the gradient."""
-    return as_tensor(x).min(axis, keepdims)
+    return as_tensor(x).min(axis=axis, keepdims=keepdims)
 
 
-@advised
 def argmax(x: Operand, axis: Axes = None, keepdims: bool = False) -> Tensor:
     """The position of the first largest value; over several axes, counted row by row."""
     return as_tensor(x).argmax(axis, keepdims)
 
 
-@advised
 def norm(x: Operand, p: int = 2, axis: Axes = None, keepdims: bool = False) -> Tensor:
     """``sum(abs(x))`` for p = 1, or ``sqrt(sum(x * x))`` for p = 2."""
     if p not in (1, 2):
@@ -74,7 +69,6 @@ def norm(x: Operand, p: int = 2, axis: Axes = None, keepdims: bool = False) -> T
     return apply(reduce.norm, values, axis=axis, keepdims=keepdims)
 
 
-@advised
 def reshape(x: Operand, shape: int | Sequence[int]) -> Tensor:
     """The same elements, in row-major order, in a new shape. One length may be -1."""
     return as_tensor(x).reshape(shape)
@@ -85,7 +79,6 @@ def broadcast_to(x: Operand, shape: int | Sequence[int]) -> Tensor:
     return apply(layout.broadcast_to, as_tensor(x), shape=shape)
 
 
-@advised
 def repeat(x: Operand, repeats: int | Sequence[int] | Tensor, axis: int | None = None) -> Tensor:
     """Repeat each element along ``axis``, by one count or by one count each, as NumPy does.
 
@@ -102,13 +95,12 @@ def repeat(x: Operand, repeats: int | Sequence[int] | Tensor, axis: int | None =
         raise ShapeError(f"repeat: expected 1 or {length} counts of 0 or more, got {counts}")
     if len(counts) != 1:
         positions = np.repeat(np.arange(length), np.array(counts, np.int64))
-        return x[(*layout.along(axis, slice(None))[:-1], positions)].clone()
+        return x[(*layout.along(axis, slice(None))[:-1], positions)]
     columns = x.reshape(math.prod(before) * length, 1, math.prod(after))
     repeated = broadcast_to(columns, (len(columns), counts[0], math.prod(after)))
     return repeated.reshape(*before, length * counts[0], *after)
 
 
-@advised
 def concatenate(tensors: Iterable[Operand], axis: int = 0) -> Tensor:
     """Join tensors end to end along ``axis``. Their other lengths must agree."""
     if isinstance(tensors, Tensor):

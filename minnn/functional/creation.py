@@ -7,8 +7,6 @@ from numpy.typing import DTypeLike
 
 from minnn import dtypes, randomness
 from minnn.backends import backend_for
-from minnn.backends.interface import Array
-from minnn.habits import shape_first
 from minnn.ops import checks
 from minnn.tensor import Operand, Tensor, as_tensor, wrap
 
@@ -27,7 +25,9 @@ def full(
     chosen = dtypes.to_array(value, dtype, requires_grad).dtype
     scalar = dtypes.exact("full", value, chosen)
     array = backend_for(device).full(checks.new_shape("full", shape), scalar, chosen, device)
-    return _leaf(array, requires_grad)
+    tensor = wrap(array)
+    tensor.requires_grad = requires_grad
+    return tensor
 
 
 def zeros(
@@ -60,13 +60,14 @@ def arange(
     requires_grad: bool = False,
 ) -> Tensor:
     """Evenly spaced values up to, but without, ``stop``. With one argument, from 0 up to that."""
+    for value in (start, stop or 0, step):
+        checks.number("arange", "a bound", value)
     if step == 0:
         raise ValueError("arange: the step cannot be 0")
     values = np.arange(0, start, step) if stop is None else np.arange(start, stop, step)
-    return _adopt(values, dtype, device, requires_grad)
+    return Tensor(values, dtype, device, requires_grad)
 
 
-@shape_first
 def uniform(
     shape: Size,
     low: float = 0.0,
@@ -77,15 +78,13 @@ def uniform(
     requires_grad: bool = False,
 ) -> Tensor:
     """Random values, spread evenly from ``low`` to ``high``."""
+    low, high = checks.number("uniform", "low", low), checks.number("uniform", "high", high)
     if not low <= high:
         raise ValueError(f"uniform: low must not exceed high, got {low} and {high}")
-    values = randomness.stream.generator.random(checks.new_shape("uniform", shape), _real(dtype))
-    values *= high - low
-    values += low
-    return _adopt(values, dtype, device, requires_grad)
+    values = randomness.uniform(checks.new_shape("uniform", shape), low, high, _real(dtype))
+    return Tensor(values, dtype, device, requires_grad)
 
 
-@shape_first
 def normal(
     shape: Size,
     mean: float = 0.0,
@@ -96,36 +95,22 @@ def normal(
     requires_grad: bool = False,
 ) -> Tensor:
     """Random values from the bell curve with this mean and standard deviation."""
+    mean, std = checks.number("normal", "mean", mean), checks.number("normal", "std", std)
     if not std >= 0:
         raise ValueError(f"normal: std must be 0 or more, got {std}")
     size = checks.new_shape("normal", shape)
-    values = randomness.stream.generator.standard_normal(size, _real(dtype))
-    values *= std
-    values += mean
-    return _adopt(values, dtype, device, requires_grad)
+    values = randomness.stream().generator.standard_normal(size, _real(dtype)) * std + mean
+    return Tensor(values, dtype, device, requires_grad)
 
 
-@shape_first
 def bernoulli(
     shape: Size, p: float = 0.5, *, dtype: DTypeLike = "float32", device: str = "cpu"
 ) -> Tensor:
     """Random values that are 1 with probability ``p``, and 0 otherwise."""
     if not 0 <= p <= 1:
         raise ValueError(f"bernoulli: p must lie in [0, 1], got {p}")
-    draws = randomness.stream.generator.random(checks.new_shape("bernoulli", shape))
-    return _adopt(draws < p, dtype, device, False)
-
-
-def _adopt(values: object, dtype: DTypeLike | None, device: str, requires_grad: bool) -> Tensor:
-    """``Tensor(values, ...)`` without its copy, for an array that nobody else has."""
-    array = dtypes.to_array(values, dtype, requires_grad, copy=False)
-    return _leaf(backend_for(device).from_host(array, device), requires_grad)
-
-
-def _leaf(array: Array, requires_grad: bool) -> Tensor:
-    tensor = wrap(array)
-    tensor.requires_grad = requires_grad
-    return tensor
+    draws = randomness.stream().generator.random(checks.new_shape("bernoulli", shape))
+    return Tensor(draws < p, dtype, device)
 
 
 def _one(shape: tuple[Size, ...]) -> Size:

@@ -2,7 +2,6 @@
 
 import copy
 from collections.abc import Callable
-from contextvars import copy_context
 from typing import Any
 
 from minnn import dtypes
@@ -11,13 +10,13 @@ from minnn.backends.interface import Array, Backend, Formula, Gradient
 from minnn.backends.runtime.trace import trace
 from minnn.errors import ShapeError
 from minnn.ops import Result, checks, once
-from minnn.tensor import Operand, Tensor, apply, apply_elementwise, wrap
+from minnn.tensor import Operand, Tensor, apply, apply_elementwise, carries_gradient, wrap
 
 
 def elementwise(formula: Formula, derivative: Formula) -> Callable[..., Tensor]:
     """Make an op from two lines of NumPy: ``formula(x)``, and its slope ``derivative(x, y)``.
 
-    The derivative sees the input x and the output y. The CPU calls the two functions; on a GPU
+    The derivative sees the input x and the output y. "cpu" calls the two functions; elsewhere
     each is traced into one kernel, so they may use arithmetic, comparisons, ``np.where`` and
     NumPy's common functions, but no ``if`` on the values.
     """
@@ -77,27 +76,32 @@ class Function:
         cls, name = type(self), type(self).__name__
         if not any(isinstance(each, Tensor) for each in inputs):
             raise TypeError(f"{name}: at least one input must be a Tensor")
+        if any(carries_gradient(each) for each in inputs if not isinstance(each, Tensor)):
+            raise TypeError(
+                f"{name}: tensors inside a list would get no gradient; pass each as an input of "
+                f"its own, as in {name}.apply(*tensors)"
+            )
         context = copy.copy(self)
         own = [wrap(each._array) if isinstance(each, Tensor) else each for each in inputs]
-        with no_grad():  # ops run under settings of their own; the user's code keeps the user's
-            as_user = copy_context().run
 
         @once
         def gradients(grad: Array) -> tuple[Any, ...]:
-            returned = as_user(cls.backward, context, wrap(grad))
-            shares = tuple(returned) if isinstance(returned, tuple | list) else (returned,)
-            if len(shares) != len(own):
+            with no_grad():
+                returned = cls.backward(context, wrap(grad))
+            grads = tuple(returned) if isinstance(returned, tuple | list) else (returned,)
+            if len(grads) != len(own):
                 raise TypeError(
                     f"{name}.backward: return one gradient or None for each of the {len(own)} "
-                    f"inputs, not {len(shares)}"
+                    f"inputs, not {len(grads)}"
                 )
-            return shares
+            return grads
 
         def gradient_of(position: int, backend: Backend, x: Array) -> Gradient:
             return lambda grad: _checked(name, backend, gradients(grad)[position], x)
 
         def op(backend: Backend, *arrays: Array) -> Result:
-            result = as_user(cls.forward, context, *own)
+            with no_grad():
+                result = cls.forward(context, *own)
             if not isinstance(result, Tensor):
                 raise TypeError(
                     f"{name}.forward must return one Tensor, not {type(result).__name__}"
@@ -110,14 +114,14 @@ class Function:
         return apply(op, *inputs)
 
 
-def _checked(name: str, backend: Backend, share: Any, x: Array) -> Array:
-    if share is None:
+def _checked(name: str, backend: Backend, grad: Any, x: Array) -> Array:
+    if grad is None:
         return backend.full_like(x, 0)
-    if not isinstance(share, Tensor):
-        raise TypeError(f"{name}.backward must return Tensors, not {type(share).__name__}")
-    checks.same_device(f"{name}.backward", x.device, share.device)
-    if checks.broadcast(f"{name}.backward", share.shape, x.shape) != share.shape:
+    if not isinstance(grad, Tensor):
+        raise TypeError(f"{name}.backward must return Tensors, not {type(grad).__name__}")
+    checks.same_device(f"{name}.backward", x.device, grad.device)
+    if checks.broadcast(f"{name}.backward", grad.shape, x.shape) != grad.shape:
         raise ShapeError(
-            f"{name}.backward: an input of shape {x.shape} got a gradient of {share.shape}"
+            f"{name}.backward: an input of shape {x.shape} got a gradient of {grad.shape}"
         )
-    return share._array if share.dtype == x.dtype else backend.astype(share._array, x.dtype)
+    return grad._array if grad.dtype == x.dtype else backend.astype(grad._array, x.dtype)

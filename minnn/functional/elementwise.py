@@ -5,8 +5,16 @@ Operands broadcast as in NumPy, and may be numbers. With ``out=``, that tensor t
 
 from minnn.errors import ShapeError
 from minnn.ops import elementwise as ops
-from minnn.tensor import Operand, Tensor, apply, apply_elementwise, apply_power, as_tensor, promote
-from minnn.writes import deliver
+from minnn.tensor import (
+    Operand,
+    Tensor,
+    apply,
+    apply_elementwise,
+    apply_power,
+    as_tensor,
+    deliver,
+    promote,
+)
 
 
 def add(a: Operand, b: Operand, *, out: Tensor | None = None) -> Tensor:

@@ -98,11 +98,9 @@ class use_matmul(Observer):
 
         return with_own_backend
 
-    def _matmul(
-        self, backend: Backend, a: Array, b: Array, bias: Array = None, like: Array = None
-    ) -> Array:
+    def _matmul(self, backend: Backend, a: Array, b: Array, bias: Array = None) -> Array:
         if a.ndim != 2 or b.ndim != 2 or not a.size or not b.size:
-            return backend.matmul(a, b, bias, like)
+            return backend.matmul(a, b, bias)
         self._inside = True  # `product` may use @ itself
         try:
             with no_grad():

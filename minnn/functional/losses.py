@@ -2,43 +2,47 @@
 
 import warnings
 
-from minnn import dtypes
+from minnn import errors
+from minnn.backends import backend_for
 from minnn.errors import ShapeError
-from minnn.functional.network import log_softmax
-from minnn.ops import Op
+from minnn.ops import Op, checks
 from minnn.ops import losses as ops
-from minnn.tensor import Operand, Tensor, apply, as_tensor, promote
+from minnn.tensor import Operand, Tensor, apply, as_tensor, promote, wrap
 
 
 def cross_entropy(logits: Operand, target: Operand, *, label_smoothing: float = 0.0) -> Tensor:
     """``-log(softmax(logits)[label])``, for raw scores of shape (N, C).
 
     ``target`` holds integer labels of shape (N,), or probabilities of shape (N, C).
-    ``label_smoothing`` is the share of each target that is spread evenly over all classes, which
+    ``label_smoothing`` is the fraction of each target that is spread evenly over all classes, which
     keeps a network from growing sure of every training example.
     """
-    if not 0 <= label_smoothing <= 1:
-        raise ValueError(f"cross_entropy: label_smoothing is from 0 to 1, got {label_smoothing}")
-    scores, target = promote(logits, floats=True)[0], as_tensor(target)
-    _warn_after("softmax", scores, "cross_entropy applies softmax itself", "remove the Softmax")
-    if scores._array.ndim == 1 and as_tensor(logits).dtype.kind != "f":
-        raise ShapeError(
-            f"cross_entropy: got integers of shape {scores.shape} for the scores; the model's raw "
-            "outputs (rows, classes) come first, without argmax, and the labels second"
-        )
-    if target._array.dtype.kind == "f" and scores.ndim == 2 and target.shape == scores.shape:
-        if label_smoothing:
-            target = target * (1 - label_smoothing) + label_smoothing / max(1, scores.shape[1])
-        return -(log_softmax(scores) * target).sum(axis=1).mean()
-    labels = _labels("cross_entropy", target)
-    return apply(ops.cross_entropy, scores, labels, smoothing=label_smoothing)
+    smoothing = checks.number("cross_entropy", "label_smoothing", label_smoothing)
+    if not 0 <= smoothing <= 1:
+        raise ValueError(f"cross_entropy: label_smoothing is from 0 to 1, got {smoothing}")
+    scores, target = _scores("cross_entropy", logits), as_tensor(target)
+    if _last_op(scores) == "softmax":
+        _warn_of_double("softmax", "cross_entropy applies softmax itself", "remove the Softmax")
+    if target.dtype.kind != "f" or target.shape != scores.shape:
+        target = _one_hot("cross_entropy", target, scores)
+    if smoothing:
+        target = target * (1 - smoothing) + smoothing / scores.shape[1]
+    return apply(ops.cross_entropy, *promote(scores, target))
 
 
 def nll_loss(log_probabilities: Operand, target: Operand) -> Tensor:
     """``-log_probabilities[label]``, for the (N, C) result of ``log_softmax`` and (N,) labels."""
-    _warn_after("softmax", log_probabilities, "nll_loss expects logarithms", "use LogSoftmax")
-    labels = _labels("nll_loss", as_tensor(target))
-    return apply(ops.nll_loss, *promote(log_probabilities, floats=True), labels)
+    log_p = _scores("nll_loss", log_probabilities)
+    if _last_op(log_p) == "softmax":
+        _warn_of_double("softmax", "nll_loss expects logarithms", "use LogSoftmax")
+    # Looking at the values makes a GPU wait, so do it only if the graph leaves a doubt.
+    elif _last_op(log_p) not in ("log_softmax", "log") and log_p.max().item() > 1e-4:
+        warnings.warn(
+            "nll_loss expects the logarithms of probabilities, which are never above 0, but got "
+            "raw scores: pass log_softmax(scores), or use cross_entropy",
+            stacklevel=2,
+        )
+    return apply(ops.nll_loss, log_p, _one_hot("nll_loss", as_tensor(target), log_p))
 
 
 def mse_loss(prediction: Operand, target: Operand) -> Tensor:
@@ -56,28 +60,37 @@ def binary_cross_entropy(probability: Operand, target: Operand) -> Tensor:
 
 def binary_cross_entropy_with_logits(logits: Operand, target: Operand) -> Tensor:
     """``binary_cross_entropy(sigmoid(logits), target)``, exact for logits of any size."""
-    _warn_after("sigmoid", logits, "this loss applies sigmoid itself", "remove the Sigmoid")
+    if _last_op(logits) == "sigmoid":
+        _warn_of_double("sigmoid", "this loss applies sigmoid itself", "remove the Sigmoid")
     return _mean_of(ops.binary_cross_entropy_with_logits, logits, target)
 
 
-def _warn_after(op: str, scores: Operand, reason: str, fix: str) -> None:
-    if isinstance(scores, Tensor) and scores._node is not None and scores._node.name == op:
-        warnings.warn(
-            f"{reason}, and its input has just been through {op}. Scores squeezed into [0, 1] can "
-            f"never look confident, so the loss will stall: {fix}",
-            stacklevel=3,
-        )
+def _scores(name: str, given: Operand) -> Tensor:
+    scores: Tensor = promote(given, floats=True)[0]
+    if scores.ndim != 2 or scores.shape[0] < 1 or scores.shape[1] < 2:
+        raise errors.not_class_scores(name, scores.shape)
+    return scores
 
 
-def _labels(name: str, target: Tensor) -> Tensor:
-    if target._array.dtype is dtypes.INT64:
-        return target
-    if target.dtype.kind == "f":
-        raise TypeError(
-            f"{name}: labels must be integers, got {target.dtype} of shape {target.shape}; "
-            "convert them with astype('int64'). Probabilities need the shape of the scores"
-        )
-    return target.astype(dtypes.INT64)
+def _one_hot(name: str, labels: Tensor, scores: Tensor) -> Tensor:
+    """Each label as a row of probabilities: 1 for its class, and 0 for the others."""
+    rows, classes = scores.shape
+    if labels.dtype.kind == "f" or labels.shape != (rows,):
+        raise errors.not_labels(name, labels, scores.shape)
+    array, error = promote(labels)[0]._array, ops.labels_out_of_range(classes)
+    return wrap(backend_for(array.device).one_hot(array, classes, scores.dtype, error))
+
+
+def _last_op(x: Operand) -> str | None:
+    return x._node.name if isinstance(x, Tensor) and x._node is not None else None
+
+
+def _warn_of_double(op: str, reason: str, fix: str) -> None:
+    warnings.warn(
+        f"{reason}, and its input has just been through {op}. Scores squeezed into [0, 1] can "
+        f"never look confident, so the loss will stall: {fix}",
+        stacklevel=3,
+    )
 
 
 def _mean_of(op: Op, prediction: Operand, target: Operand) -> Tensor:

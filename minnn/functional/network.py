@@ -6,25 +6,22 @@ from collections.abc import Sequence
 from numpy.typing import DTypeLike
 
 from minnn import dtypes
-from minnn.autograd import is_recording
 from minnn.backends import backend_for
 from minnn.errors import ShapeError
-from minnn.habits import advised
 from minnn.ops import checks, conv, conv_plan, pool
 from minnn.ops import softmax as softmaxes
-from minnn.ops.checks import Size2d
+from minnn.ops.windows import Size2d
 from minnn.tensor import Operand, Tensor, apply, promote
 
 
-@advised
 def softmax(x: Operand, axis: int = -1, beta: float = 1.0) -> Tensor:
     """``exp(beta * x) / sum(exp(beta * x))`` along ``axis``: scores become probabilities."""
+    beta = checks.number("softmax", "beta", beta)
     if not math.isfinite(beta):
         raise ValueError(f"softmax: beta must be finite, got {beta}")
-    return apply(softmaxes.softmax, *promote(x, floats=True), axis=axis, beta=float(beta))
+    return apply(softmaxes.softmax, *promote(x, floats=True), axis=axis, beta=beta)
 
 
-@advised
 def log_softmax(x: Operand, axis: int = -1) -> Tensor:
     """``log(softmax(x))``, without the underflow of taking one after the other."""
     return apply(softmaxes.log_softmax, *promote(x, floats=True), axis=axis)
@@ -80,7 +77,7 @@ def conv2d_workspace(
     itemsize = dtypes.arithmetic([dtypes.FLOAT32, dtypes.checked(dtype or "float32")]).itemsize
     backend = backend_for(device or "cpu")
     geometry = stride, padding, dilation
-    plan = conv_plan.plan_for(backend, shapes[0], shapes[1], itemsize, *geometry, algorithm)
+    plan = conv_plan.Plan(backend, shapes[0], shapes[1], itemsize, *geometry, algorithm)
     return plan.scratch_bytes
 
 
@@ -93,8 +90,7 @@ def max_pool2d(
     """
     (images,) = promote(x, floats=True)
     window, border = pool.geometry("max_pool2d", images.shape, kernel_size, stride, padding)
-    training = images.requires_grad and is_recording()
-    return apply(pool.max_pool2d, images, window=window, padding=border, training=training)
+    return apply(pool.max_pool2d, images, window=window, padding=border)
 
 
 def avg_pool2d(

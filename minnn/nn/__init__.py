@@ -1,8 +1,5 @@
 """Layers and losses."""
 
-from typing import TYPE_CHECKING
-
-from minnn import habits
 from minnn.nn import init
 from minnn.nn.basic import (
     Dropout,
@@ -10,6 +7,7 @@ from minnn.nn.basic import (
     Linear,
     LogSoftmax,
     ReLU,
+    Sequential,
     Sigmoid,
     Softmax,
     Tanh,
@@ -18,7 +16,6 @@ from minnn.nn.images import AvgPool2d, Conv2d, MaxPool2d
 from minnn.nn.layer import Layer, Parameter
 from minnn.nn.losses import BCELoss, BCEWithLogitsLoss, CrossEntropyLoss, MSELoss, NLLLoss
 from minnn.nn.normalization import BatchNorm1d, BatchNorm2d, LocalResponseNorm
-from minnn.nn.sequential import Sequential
 
 __all__ = [
     "AvgPool2d", "BCELoss", "BCEWithLogitsLoss", "BatchNorm1d", "BatchNorm2d", "Conv2d",
@@ -26,6 +23,3 @@ __all__ = [
     "MSELoss", "MaxPool2d", "NLLLoss", "Parameter", "ReLU", "Sequential", "Sigmoid", "Softmax",
     "Tanh", "init",
 ]  # fmt: skip
-
-if not TYPE_CHECKING:  # a type checker would take every misspelt name for real
-    __getattr__ = habits.missing_from(__name__)

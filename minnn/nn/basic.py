@@ -1,20 +1,64 @@
-"""The linear layer, and the layers without parameters that go with it."""
+"""The layers of a dense network, and Sequential, which puts layers in a row."""
 
 import math
+from collections.abc import Iterator
+from typing import Any
 
-import numpy as np
-
-from minnn import randomness
+from minnn import errors, randomness
 from minnn.errors import ShapeError
 from minnn.functional.elementwise import relu, sigmoid, tanh
 from minnn.functional.network import log_softmax, softmax
-from minnn.habits import advised
-from minnn.nn import init
-from minnn.nn.layer import Layer, Parameter
+from minnn.nn.layer import Layer, Members, Parameter, search
+from minnn.observe import running_layer
 from minnn.ops import checks
 from minnn.ops.dropout import dropout
 from minnn.ops.matmul import linear
 from minnn.tensor import Operand, Tensor, apply, as_tensor, promote
+
+
+class Sequential(Layer):
+    """Feeds each layer's output to the next. ``model[i]`` is a layer, ``model[:i]`` a model."""
+
+    def __init__(self, *layers: Layer) -> None:
+        for layer in layers:
+            if not isinstance(layer, Layer):
+                raise errors.not_a_layer(layer)
+        self.layers = list(layers)
+
+    def forward(self, x: Any) -> Any:
+        for layer in self.layers:
+            x = layer(x)
+            if x is None:
+                raise TypeError(f"{type(layer).__name__}.forward returned None: add a return")
+        return x
+
+    def _contents(self) -> Members:
+        """As in PyTorch, the layers are named by their positions alone."""
+        return ((name.removeprefix("layers."), member) for name, member in super()._contents())
+
+    def __setattr__(self, name: str, value: Any) -> None:
+        if name != "layers" and type(self).forward is Sequential.forward:
+            refuse_unused(self, name, value)
+        super().__setattr__(name, value)
+
+    def __getitem__(self, key: int | slice) -> Any:
+        return Sequential(*self.layers[key]) if isinstance(key, slice) else self.layers[key]
+
+    def __iter__(self) -> Iterator[Layer]:
+        return iter(self.layers)
+
+    def __len__(self) -> int:
+        return len(self.layers)
+
+
+def refuse_unused(model: Sequential, name: str, value: Any) -> None:
+    known = [model, *(member for _, member in model._members())]
+    for _, member in search([(name, value)]):
+        if isinstance(member, Layer) and not any(member is each for each in known):
+            raise TypeError(
+                f"Sequential runs only the layers in its list, so .{name} would never run. Write "
+                "model = nn.Sequential(*model, layer)"
+            )
 
 
 class Linear(Layer):
@@ -24,23 +68,24 @@ class Linear(Layer):
     within ``1 / sqrt(in_features)`` of zero.
     """
 
-    @advised
     def __init__(self, in_features: int, out_features: int, bias: bool = True) -> None:
         self.in_features = checks.count("Linear", "in_features", in_features)
         self.out_features = checks.count("Linear", "out_features", out_features)
         if isinstance(bias, str) or callable(bias):
             raise TypeError("Linear: bias is True or False; put an activation after it as a layer")
-        weight = init.default((out_features, in_features), in_features)
-        # Stored column by column, `weight.T` is contiguous, which BLAS multiplies faster.
-        self.weight = Parameter(np.asfortranarray(weight))
-        self.bias = Parameter(init.default(out_features, in_features)) if bias else None
+        self.weight = starting_values((out_features, in_features), in_features)
+        self.bias = starting_values((out_features,), in_features) if bias else None
 
     def forward(self, x: Operand) -> Tensor:
-        weight, bias = self.weight, self.bias
-        operands = promote(x, weight) if bias is None else promote(x, weight, bias)
-        if operands[0] is not x:
-            checks.floats("Linear", as_tensor(x)._array)
-        return apply(linear, *operands)
+        checks.floats("Linear", as_tensor(x)._array)
+        parameters = [self.weight] if self.bias is None else [self.weight, self.bias]
+        return apply(linear, *promote(x, *parameters))
+
+
+def starting_values(shape: tuple[int, ...], inputs: int) -> Parameter:
+    """Random, so that the units differ, and the smaller the more inputs a unit has to add up."""
+    bound = inputs**-0.5
+    return Parameter(randomness.uniform(shape, -bound, bound))
 
 
 class Flatten(Layer):
@@ -77,7 +122,6 @@ class Tanh(Layer):
 class Softmax(Layer):
     """``exp(beta * x) / sum(exp(beta * x))`` along ``axis``. Leave it out before cross-entropy."""
 
-    @advised
     def __init__(self, axis: int = -1, beta: float = 1.0) -> None:
         (self.axis,), self.beta = checks.integers("Softmax", "axes", axis), beta
 
@@ -88,7 +132,6 @@ class Softmax(Layer):
 class LogSoftmax(Layer):
     """``log(softmax(x))`` along ``axis``, to go before ``NLLLoss``."""
 
-    @advised
     def __init__(self, axis: int = -1) -> None:
         (self.axis,) = checks.integers("LogSoftmax", "axes", axis)
 
@@ -102,14 +145,15 @@ class Dropout(Layer):
     In evaluation it does nothing.
     """
 
-    @advised
     def __init__(self, p: float = 0.5) -> None:
         if not 0 <= p <= 1:
             raise ValueError(f"Dropout: p is a probability, from 0 to 1, got {p}")
-        self.p = p
+        if (layer := running_layer.get()) is not None:
+            raise errors.made_in_forward(layer, "a Dropout", "would stay on after model.eval()")
+        self.p = checks.number("Dropout", "p", p)
 
     def forward(self, x: Operand) -> Tensor:
         if not self.training or self.p == 0:
             return as_tensor(x).clone()
-        key = randomness.stream.next_key()
+        key = randomness.next_key()
         return apply(dropout, *promote(x, floats=True), p=self.p, key=key)

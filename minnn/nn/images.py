@@ -2,13 +2,11 @@
 
 import math
 
-from minnn.backends.cpu.layout import in_memory_order
 from minnn.functional.network import avg_pool2d, conv2d, max_pool2d
-from minnn.habits import advised
-from minnn.nn import init
-from minnn.nn.layer import Layer, Parameter
-from minnn.ops import checks
-from minnn.ops.checks import Size2d
+from minnn.nn.basic import starting_values
+from minnn.nn.layer import Layer
+from minnn.ops import checks, windows
+from minnn.ops.windows import Size2d
 from minnn.tensor import Operand, Tensor, as_tensor
 
 
@@ -19,7 +17,6 @@ class Conv2d(Layer):
     uniform within ``1 / sqrt(in_channels * kh * kw)`` of zero.
     """
 
-    @advised
     def __init__(
         self,
         in_channels: int,
@@ -36,16 +33,14 @@ class Conv2d(Layer):
             raise TypeError("Conv2d: padding is a number; kernel_size // 2 keeps the image's size")
         self.in_channels = checks.count("Conv2d", "in_channels", in_channels)
         self.out_channels = checks.count("Conv2d", "out_channels", out_channels)
-        self.kernel_size = checks.pair("Conv2d", "kernel_size", kernel_size, 1)
-        self.stride = checks.pair("Conv2d", "stride", stride, 1)
-        self.padding = checks.pair("Conv2d", "padding", padding, 0)
-        self.dilation = checks.pair("Conv2d", "dilation", dilation, 1)
+        self.kernel_size = windows.pair("Conv2d", "kernel_size", kernel_size, 1)
+        self.stride = windows.pair("Conv2d", "stride", stride, 1)
+        self.padding = windows.pair("Conv2d", "padding", padding, 0)
+        self.dilation = windows.pair("Conv2d", "dilation", dilation, 1)
         self.algorithm = algorithm
         shape = (out_channels, in_channels, *self.kernel_size)
-        weight = init.default(shape, math.prod(shape[1:])).numpy()
-        # Stored as (kh, kw, C, F), the order in which the CPU multiplies it and finds its gradient.
-        self.weight = Parameter(in_memory_order(weight, (2, 3, 1, 0)))
-        self.bias = Parameter(init.default(out_channels, math.prod(shape[1:]))) if bias else None
+        self.weight = starting_values(shape, math.prod(shape[1:]))
+        self.bias = starting_values(shape[:1], math.prod(shape[1:])) if bias else None
 
     def forward(self, x: Operand) -> Tensor:
         x = as_tensor(x)
@@ -53,19 +48,18 @@ class Conv2d(Layer):
         geometry = self.stride, self.padding, self.dilation
         return conv2d(x, self.weight, self.bias, *geometry, self.algorithm)
 
-    def _settings(self) -> list[str]:
+    def _shown_settings(self) -> list[str]:
         usual = {"stride": (1, 1), "padding": (0, 0), "dilation": (1, 1), "algorithm": "auto"}
         shown = [f"{self.in_channels}, {self.out_channels}, kernel_size={self.kernel_size}"]
         return shown + [f"{n}={getattr(self, n)!r}" for n in usual if getattr(self, n) != usual[n]]
 
 
 class _Pool(Layer):
-    @advised
     def __init__(self, kernel_size: Size2d, stride: Size2d | None = None, padding: Size2d = 0):
         name = type(self).__name__
-        self.kernel_size = checks.pair(name, "kernel_size", kernel_size, 1)
-        self.stride = checks.pair(name, "stride", kernel_size if stride is None else stride, 1)
-        self.padding = checks.pair(name, "padding", padding, 0)
+        self.kernel_size = windows.pair(name, "kernel_size", kernel_size, 1)
+        self.stride = windows.pair(name, "stride", kernel_size if stride is None else stride, 1)
+        self.padding = windows.pair(name, "padding", padding, 0)
 
 
 class MaxPool2d(_Pool):

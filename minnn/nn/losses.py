@@ -1,7 +1,6 @@
 """The losses as layers, the way PyTorch users write them."""
 
 from minnn.functional import losses
-from minnn.habits import advised
 from minnn.nn.layer import Layer
 from minnn.tensor import Operand, Tensor
 
@@ -11,7 +10,6 @@ class CrossEntropyLoss(Layer):
 
     label_smoothing = 0.0
 
-    @advised
     def __init__(self, *, label_smoothing: float = 0.0) -> None:
         if label_smoothing:  # the repr shows only what is set
             self.label_smoothing = label_smoothing

@@ -6,7 +6,6 @@ from minnn.errors import ShapeError
 from minnn.functional.creation import ones, zeros
 from minnn.functional.elementwise import sqrt
 from minnn.functional.network import local_response_norm
-from minnn.habits import advised
 from minnn.nn.layer import Layer, Parameter
 from minnn.ops import checks
 from minnn.ops.normalize import batch_norm
@@ -17,13 +16,13 @@ class _BatchNorm(Layer):
     _shapes: str
     _ranks: tuple[int, ...]
 
-    @advised
     def __init__(self, num_features: int, eps: float = 1e-5, momentum: float = 0.1) -> None:
         name = type(self).__name__
         self.num_features = checks.count(name, "num_features", num_features)
         if momentum is None or not (eps > 0 and 0 <= momentum <= 1):
             raise ValueError(f"{name}: needs eps > 0 and momentum in [0, 1], got {eps}, {momentum}")
-        self.eps, self.momentum = eps, momentum
+        self.eps = checks.number(name, "eps", eps)
+        self.momentum = checks.number(name, "momentum", momentum)
         self.weight = Parameter(ones(num_features))
         self.bias = Parameter(zeros(num_features))
         self.running_mean = zeros(num_features)
@@ -82,7 +81,6 @@ class BatchNorm2d(_BatchNorm):
 class LocalResponseNorm(Layer):
     """``x / (k + alpha * mean(x * x)) ** beta``, the mean over ``size`` neighbouring channels."""
 
-    @advised
     def __init__(self, size: int, alpha: float = 1e-4, beta: float = 0.75, k: float = 1.0) -> None:
         self.size = checks.count("LocalResponseNorm", "size", size)
         self.alpha, self.beta, self.k = alpha, beta, k

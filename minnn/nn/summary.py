@@ -1,20 +1,20 @@
-"""Running a copy of a model, to see what each of its layers puts out."""
+"""Showing a model: its outline, and a table of what each of its layers puts out."""
 
 import copy
+import textwrap
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
-from typing import TYPE_CHECKING, Any, NamedTuple, Self
+from typing import Any, NamedTuple
 
 from minnn import randomness
 from minnn.autograd import no_grad
 from minnn.errors import ShapeError
 from minnn.functional.creation import zeros
-from minnn.observe import Event, Observer, Work, observers
+from minnn.observe import Event, Observer, Work, running_layer
 from minnn.ops import checks
 from minnn.tensor import Tensor
 
-if TYPE_CHECKING:
-    from minnn.nn.layer import Layer
+type Layer = Any  # layer.py imports this file, so this file cannot import that class
 
 
 class Call(NamedTuple):
@@ -34,14 +34,10 @@ class _Recorder(Observer):
             self.names.setdefault(id(member), f"({name}) ")
         self.calls: list[Call] = []
 
-    def __enter__(self) -> Self:
-        observers.insert(0, self)  # only the first observer is handed the layer's own method
-        return self
-
     def wrap(self, event: Event, name: str, work: Work) -> Work:
-        layer: Any = getattr(work, "__self__", None)
-        if event != "layer" or layer is None:
+        if event != "layer":
             return work
+        layer = running_layer.get()
 
         def recorded(*inputs: Any, **options: Any) -> Any:
             before = len(self.calls)
@@ -70,7 +66,28 @@ def home(model: Layer) -> str:
     """The device that a model's inputs belong on."""
     if not hasattr(model, "_tensors"):
         raise TypeError(f"expected a model such as nn.Sequential(...), got {type(model).__name__}")
-    return next((tensor.device for tensor in model._tensors().values()), "cpu")
+    return next((str(tensor.device) for tensor in model._tensors().values()), "cpu")
+
+
+def outline(layer: Layer) -> str:
+    """What ``print(layer)`` shows: the layers inside it, or else its settings."""
+    lines, inside = [], "\0"
+    for name, member in layer._members():
+        if not isinstance(member, Tensor) and not name.startswith(inside):
+            lines.append(f"({name}): {member!r}")
+            inside = name + "."
+    if lines:
+        return f"{type(layer).__name__}(\n{textwrap.indent('\n'.join(lines), '  ')}\n)"
+    hidden = {"training", *(name.partition(".")[0] for name, _ in layer._contents())}
+    settings = [
+        f"{name}={value!r}"
+        for name, value in vars(layer).items()
+        if isinstance(value, bool | int | float | str | tuple) and name not in hidden
+    ]
+    if hasattr(type(layer), "_shown_settings"):
+        settings = layer._shown_settings()
+    no_bias = ["bias=False"] if vars(layer).get("bias", True) is None else []
+    return f"{type(layer).__name__}({', '.join(settings + no_bias)})"
 
 
 def table(model: Layer, input_shape: int | Sequence[int]) -> str:

@@ -1,10 +1,10 @@
 """The mathematics: each op's checks, its forward and its backward, written once for all devices.
 
-An op is a function ``op(backend, *arrays, **options)``. It returns its result and, for each input,
-a function from the result's gradient to that input's gradient (or no functions, if the result has
-no gradient). Those functions are closures, so what they mention is what the graph keeps, and one
-that no input needs is never called. A gradient may be left in the broadcast shape: autograd sums
-it back down.
+An *op* (operation) is a function ``op(backend, *arrays, **options)``. It returns its result and,
+for each input, a *gradient function*, from the gradient of the result to the gradient of that
+input. (A result with no gradient, such as a comparison's, comes with none.) Those functions are
+closures, so the arrays that they mention are what the graph keeps. A gradient may be left in the
+broadcast shape: autograd sums it back down.
 """
 
 from collections.abc import Callable, Sequence

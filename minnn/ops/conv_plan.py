@@ -1,14 +1,11 @@
 """A convolution's checks, its geometry and its choice of algorithms, all from shapes alone."""
 
-import functools
 import math
-from collections.abc import Hashable
-from typing import cast
 
-from minnn.backends.interface import Backend, Convolution, Pair, Shape, Window
+from minnn.backends.interface import Backend, Convolution, Shape, Window
 from minnn.errors import ShapeError
-from minnn.ops import checks
-from minnn.ops.checks import Size2d
+from minnn.ops import windows
+from minnn.ops.windows import Size2d
 
 #: A batch that would need more scratch than this is convolved in pieces.
 SCRATCH_BYTES = 64 * 2**20
@@ -23,11 +20,10 @@ class Plan:
         x: Shape,
         weight: Shape,
         itemsize: int,
-        stride: Pair,
-        padding: Pair,
-        dilation: Pair,
+        stride: Size2d,
+        padding: Size2d,
+        dilation: Size2d,
         algorithm: str,
-        most_bytes: int,
     ) -> None:
         if algorithm != "auto" and algorithm not in backend.CONVOLUTIONS:
             known = ", ".join(map(repr, ["auto", *backend.CONVOLUTIONS]))
@@ -37,8 +33,13 @@ class Plan:
                 "conv2d: expected a weight of shape (F, C, kh, kw) or (N, F, C, kh, kw), "
                 f"got {weight}"
             )
-        self.window, self.padding = Window((weight[-2], weight[-1]), stride, dilation), padding
-        padded = checks.images("conv2d", x, self.window, self.padding)
+        self.window = Window(
+            (weight[-2], weight[-1]),
+            windows.pair("conv2d", "stride", stride, 1),
+            windows.pair("conv2d", "dilation", dilation, 1),
+            windows.pair("conv2d", "padding", padding, 0),
+        )
+        padded = windows.images("conv2d", x, self.window, self.window.border)
         if x[1] != weight[-3]:
             raise ShapeError(
                 f"conv2d: the input {x} has {x[1]} channels but the weight {weight} expects "
@@ -55,7 +56,7 @@ class Plan:
 
         def scratch(batch: int) -> int:
             piece = (batch, *padded[1:])
-            copied = math.prod(piece) if any(self.padding) or self.forward.unroll else 0
+            copied = math.prod(piece) if any(self.window.border) or backend.PAD_COPIES else 0
             part = batch * math.prod(self.shape[1:]) if batch < x[0] else 0  # until it is copied
             return itemsize * (
                 copied + part + self.forward.scratch(piece, weight[-4:], self.window)
@@ -63,24 +64,7 @@ class Plan:
 
         self.forward, self.for_input, self.for_weight = map(choose, ("forward", "input", "weight"))
         self.batch = 1 if len(weight) == 5 else max(1, x[0])
-        while self.batch > 1 and scratch(self.batch) > most_bytes:
+        while self.batch > 1 and scratch(self.batch) > SCRATCH_BYTES:
             self.batch = (self.batch + 1) // 2
         self.scratch_bytes = scratch(self.batch)
         self.pieces = [slice(start, start + self.batch) for start in range(0, x[0], self.batch)]
-
-
-remembered = functools.lru_cache(maxsize=256)(Plan)
-
-
-def plan_for(
-    backend: Backend, x: Shape, weight: Shape, itemsize: int,
-    stride: Size2d, padding: Size2d, dilation: Size2d, algorithm: str,
-) -> Plan:  # fmt: skip
-    """A layer asks the same at every step, so each plan is made once."""
-    return remembered(
-        cast(Hashable, backend), x, weight, itemsize,
-        checks.pair("conv2d", "stride", stride, 1),
-        checks.pair("conv2d", "padding", padding, 0),
-        checks.pair("conv2d", "dilation", dilation, 1),
-        algorithm, SCRATCH_BYTES,
-    )  # fmt: skip

@@ -24,11 +24,7 @@ def _survives(position: Array, key: Array, threshold: Array) -> Array:
     Multiplying carries each bit upward, and shifting brings the well-mixed high bits back down.
     The key goes in twice so that two masks are not the same pattern in another order.
     """
-    bits = position ^ key
-    bits *= 0x9E3779B1
-    bits ^= bits >> 15
-    bits += key
-    bits *= 0x85EBCA77
-    bits ^= bits >> 13
-    bits *= 0xC2B2AE3D
+    bits = (position ^ key) * 0x9E3779B1
+    bits = ((bits ^ (bits >> 15)) + key) * 0x85EBCA77
+    bits = (bits ^ (bits >> 13)) * 0xC2B2AE3D
     return bits >= threshold

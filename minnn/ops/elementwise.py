@@ -1,17 +1,13 @@
-"""Ops that work element by element.
+"""Ops that work element by element. Each returns its result, and a gradient function per input.
 
-Each lambda that ``backend.map`` gets is plain NumPy: the CPU calls it, and the GPU traces it into
-one kernel. In them ``g`` is the gradient of the result ``y``.
+``backend.map(formula, *arrays)`` is ``formula(*arrays)``. The formula is plain NumPy: "cpu" calls
+it, and the other devices turn it into a kernel. Here ``g`` is the gradient of the result ``y``.
 """
 
 import numpy as np
 
 from minnn.backends.interface import Array, Backend
-from minnn.backends.select import masked
 from minnn.ops import Result, checks, unchanged
-
-# NumPy would turn a Python number into an array again at every call.
-ZERO, INFINITY = np.array(0, np.float32), np.array(np.inf, np.float32)
 
 
 def add(backend: Backend, a: Array, b: Array) -> Result:
@@ -53,22 +49,20 @@ def log(backend: Backend, x: Array) -> Result:
 
 def relu(backend: Backend, x: Array) -> Result:
     """y = max(x, 0)"""
-    if x.dtype.kind != "f":
-        return backend.map(lambda x: np.maximum(x, 0), x), ()
-    y = backend.map(lambda x: x.clip(ZERO, INFINITY), x)  # three times as fast as np.maximum
-    return y, [lambda grad: backend.map(lambda g, y: masked(g, y != ZERO), grad, y)]
+    y = backend.map(lambda x: np.maximum(x, 0), x)
+    return y, [lambda grad: backend.map(lambda g, y: np.where(y <= 0, 0, g), grad, y)]
 
 
 def sigmoid(backend: Backend, x: Array) -> Result:
     """y = 1 / (1 + exp(-x))"""
     y = backend.map(lambda x: 1 / (1 + np.exp(-x)), x)
-    return y, [lambda grad: backend.map(lambda g, y: (1 - y) * y * g, grad, y)]
+    return y, [lambda grad: backend.map(lambda g, y: g * y * (1 - y), grad, y)]
 
 
 def tanh(backend: Backend, x: Array) -> Result:
     """y = tanh x"""
     y = backend.map(np.tanh, x)
-    return y, [lambda grad: backend.map(lambda g, y: (1 - y * y) * g, grad, y)]
+    return y, [lambda grad: backend.map(lambda g, y: g * (1 - y * y), grad, y)]
 
 
 def exp(backend: Backend, x: Array) -> Result:
@@ -79,7 +73,7 @@ def exp(backend: Backend, x: Array) -> Result:
 
 def abs(backend: Backend, x: Array) -> Result:
     """y = |x|"""
-    return backend.map(np.abs, x), [lambda grad: backend.map(lambda g, x: np.sign(x) * g, grad, x)]
+    return backend.map(np.abs, x), [lambda grad: backend.map(lambda g, x: g * np.sign(x), grad, x)]
 
 
 def sign(backend: Backend, x: Array) -> Result:
@@ -90,52 +84,50 @@ def sign(backend: Backend, x: Array) -> Result:
 def sqrt(backend: Backend, x: Array) -> Result:
     """y = the square root of x"""
     y = backend.map(np.sqrt, x)
-    return y, [lambda grad: backend.map(lambda g, y: g / y * 0.5, grad, y)]
+    return y, [lambda grad: backend.map(lambda g, y: g / (2 * y), grad, y)]
 
 
 def square(backend: Backend, x: Array) -> Result:
     """y = x * x"""
-    return backend.map(np.square, x), [lambda grad: backend.map(lambda g, x: g * x * 2, grad, x)]
+    return backend.map(np.square, x), [lambda grad: backend.map(lambda g, x: g * 2 * x, grad, x)]
 
 
 def power(backend: Backend, a: Array, b: Array) -> Result:
     """y = a ** b"""
-    if isinstance(b, np.generic) and b in (2, 3, 4):  # a few products cost a twentieth of pow
-        lower = a
-        for _ in range(int(b) - 2):
-            lower = backend.map(np.multiply, lower, a)
-        return backend.map(np.multiply, lower, a), [
-            lambda grad: backend.map(lambda g, lower, b: g * lower * b, grad, lower, b)
-        ]
     y = backend.map(np.power, a, b)
-    # At a = 0 both derivatives would be 0 * inf where y does not change at all.
+
+    # At a = 0 both derivatives would be 0 * inf in cases where y does not change at all.
+    def for_a(g: Array, a: Array, b: Array) -> Array:
+        return np.where(b == 0, 0, g * b * a ** (b - 1))
+
+    def for_b(g: Array, a: Array, b: Array, y: Array) -> Array:
+        return np.where((a == 0) & (b >= 0), 0, g * y * np.log(a))
+
     return y, (
-        lambda grad: backend.map(lambda g, a, b: masked(g * b * a ** (b - 1), b != 0), grad, a, b),
-        lambda grad: backend.map(
-            lambda g, a, b, y: masked(g * y * np.log(a), (a != 0) | (b < 0)), grad, a, b, y
-        ),
+        lambda grad: backend.map(for_a, grad, a, b),
+        lambda grad: backend.map(for_b, grad, a, b, y),
     )
 
 
 def maximum(backend: Backend, a: Array, b: Array) -> Result:
     """y = the larger of a and b"""
     return backend.map(np.maximum, a, b), (
-        lambda grad: backend.map(_share_if_not_less, grad, a, b),
-        lambda grad: backend.map(_share_if_not_less, grad, b, a),
+        lambda grad: backend.map(_if_larger, grad, a, b),
+        lambda grad: backend.map(_if_larger, grad, b, a),
     )
 
 
 def minimum(backend: Backend, a: Array, b: Array) -> Result:
     """y = the smaller of a and b"""
     return backend.map(np.minimum, a, b), (
-        lambda grad: backend.map(_share_if_not_less, grad, b, a),
-        lambda grad: backend.map(_share_if_not_less, grad, a, b),
+        lambda grad: backend.map(_if_larger, grad, b, a),
+        lambda grad: backend.map(_if_larger, grad, a, b),
     )
 
 
-def _share_if_not_less(g: Array, a: Array, b: Array) -> Array:
+def _if_larger(g: Array, a: Array, b: Array) -> Array:
     """All of the gradient where a > b, and half of it in a tie."""
-    return masked(g, ~(a < b)) / (1 + (a == b).astype(g.dtype))
+    return np.where(a < b, 0, np.where(a == b, g / 2, g))
 
 
 def where(backend: Backend, condition: Array, a: Array, b: Array) -> Result:
@@ -143,8 +135,8 @@ def where(backend: Backend, condition: Array, a: Array, b: Array) -> Result:
     checks.broadcast("where", condition.shape, a.shape, b.shape)
     return backend.map(lambda c, a, b: np.where(c, a, b), condition, a, b), (
         unchanged,  # never called: a boolean needs no gradient
-        lambda grad: backend.map(lambda g, c: masked(g, c), grad, condition),
-        lambda grad: backend.map(lambda g, c: masked(g, ~c), grad, condition),
+        lambda grad: backend.map(lambda g, c: np.where(c, g, 0), grad, condition),
+        lambda grad: backend.map(lambda g, c: np.where(c, 0, g), grad, condition),
     )
 
 

@@ -11,7 +11,6 @@ import numpy as np
 
 from minnn.backends import backend_for
 from minnn.backends.interface import Array, Backend, Shape
-from minnn.backends.select import masked
 from minnn.ops import Result, checks, keys
 from minnn.ops.layout import embed, inverse, move
 
@@ -19,8 +18,6 @@ from minnn.ops.layout import embed, inverse, move
 def index(backend: Backend, x: Array, *, key: tuple[Any, ...]) -> Result:
     """y = x[key]"""
     parts = [keys.own_copy(part) for part in key]
-    if len(parts) == 1 and keys.picks_rows(parts[0], x.shape):
-        return _whole_rows(backend, x, parts[0])
     shape, parsed = x.shape, keys.parse(parts, x.shape)
     viewed = x[parsed.view]
     if not parsed.arrays:
@@ -30,30 +27,9 @@ def index(backend: Backend, x: Array, *, key: tuple[Any, ...]) -> Result:
     def for_x(grad: Array) -> Array:
         total = backend.full(table.shape, 0, grad.dtype, grad.device)
         backend.put_rows(total, table.rows, table.to_rows(grad), add=True)
-        if all(part in (keys.ALL, ...) for part in parsed.view):
-            return table.unfold(total)
         return embed(backend, table.unfold(total), shape, parsed.view)
 
     return table.from_rows(table.take(viewed)), [for_x]
-
-
-def _whole_rows(backend: Backend, x: Array, picks: Array) -> Result:
-    """``x[positions]`` or ``x[mask]``: the usual case, in which x is its own table."""
-    shape, by_mask = x.shape, keys.is_mask(picks)
-    if by_mask:
-        table = x.reshape((picks.size, *shape[picks.ndim :]))
-        rows = move(np.flatnonzero(move(picks, "cpu")), x.device)
-    else:
-        _check_range(picks, shape[0])
-        table, rows = x, backend.map(_from_start, move(picks, x.device), np.int64(shape[0]))
-    flat, (length, *row) = rows.reshape(-1), table.shape
-
-    def for_x(grad: Array) -> Array:
-        total = backend.full((length, *row), 0, grad.dtype, grad.device)
-        backend.put_rows(total, flat, grad.reshape((flat.size, *row)), add=not by_mask)
-        return total.reshape(shape)
-
-    return backend.take_rows(table, flat).reshape((*rows.shape, *row)), [for_x]
 
 
 def assign(backend: Backend, x: Array, value: Array, *, key: tuple[Any, ...]) -> Result:
@@ -63,8 +39,8 @@ def assign(backend: Backend, x: Array, value: Array, *, key: tuple[Any, ...]) ->
     if keys.is_mask(only) and only.shape == x.shape:  # x[x < 0] = 0, with no need to read the mask
         mask = move(only, x.device)
         return backend.map(lambda mask, value, x: np.where(mask, value, x), mask, value, x), (
-            lambda grad: backend.map(lambda g, mask: masked(g, ~mask), grad, mask),
-            lambda grad: backend.map(lambda g, mask: masked(g, mask), grad, mask),
+            lambda grad: backend.map(lambda g, mask: np.where(mask, 0, g), grad, mask),
+            lambda grad: backend.map(lambda g, mask: np.where(mask, g, 0), grad, mask),
         )
     parsed = keys.parse(parts, x.shape)
     view, viewed = parsed.view, x[parsed.view].shape
@@ -81,8 +57,8 @@ def assign(backend: Backend, x: Array, value: Array, *, key: tuple[Any, ...]) ->
         return result
 
     def for_value(grad: Array) -> Array:
-        share = grad[view] if table is None else table.from_rows(table.take_once(grad[view]))
-        return share.reshape((1,) * spare + target)
+        part = grad[view] if table is None else table.from_rows(table.take_once(grad[view]))
+        return part.reshape((1,) * spare + target)
 
     return overwritten(x, value), (lambda grad: overwritten(grad, grad.dtype.type(0)), for_value)
 
@@ -147,17 +123,14 @@ class Table:
         last_turns = backend.empty_like(turns, (self.shape[0], *column))
         backend.put_rows(last_turns, self.rows, turns, add=False)
         last = backend.take_rows(last_turns, self.rows)
-        return backend.map(lambda v, turn, last: masked(v, turn == last), self.take(x), turns, last)
+        return backend.map(
+            lambda v, turn, last: np.where(turn == last, v, 0), self.take(x), turns, last
+        )
 
 
 def _next_digit(rows: Array, positions: Array, length: Array) -> Array:
-    """A row's number has one digit per indexed axis."""
-    return rows * length + _from_start(positions, length)
-
-
-def _from_start(positions: Array, length: Array) -> Array:
-    """A negative position counts from the end."""
-    return positions + (positions < 0) * length
+    """A row's number has one digit per indexed axis. A negative one counts from the end."""
+    return rows * length + np.where(positions < 0, positions + length, positions)
 
 
 def _check_range(positions: Array, length: int) -> None:

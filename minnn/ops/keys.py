@@ -67,8 +67,8 @@ def own_copy(part: Any) -> Any:
         return _whole_slice(part)
     if isinstance(part, int | np.integer) and not isinstance(part, bool):
         return int(part)
-    on_a_gpu = getattr(part, "device", None) in ("cuda", "sim")  # so a tensor's, and never written
-    array = part if on_a_gpu else np.array(part)
+    on_a_device = getattr(part, "device", "cpu") != "cpu"  # so a tensor's, and never written
+    array = part if on_a_device else np.array(part)
     if array.dtype.kind == "b":
         return array
     if array.dtype.kind not in "iu" and array.size:  # to NumPy, an empty list holds floats
@@ -79,11 +79,9 @@ def own_copy(part: Any) -> Any:
     return array if array.dtype == INT64 else backend_for(array.device).astype(array, INT64)
 
 
-def picks_rows(part: Any, shape: Shape) -> bool:
-    """Whether this is an array of positions, or a mask that fits the first axes."""
-    if not _is_array(part) or not part.ndim or not shape:
-        return False
-    return not is_mask(part) or tuple(part.shape) == shape[: part.ndim]
+def makes_copy(key: tuple[Any, ...]) -> bool:
+    """Whether the key picks by positions or by a mask, which gives a copy in every library."""
+    return any(is_mask(part) or (_is_array(part) and part.ndim) for part in map(own_copy, key))
 
 
 def is_mask(part: Any) -> bool:

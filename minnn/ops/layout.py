@@ -16,8 +16,9 @@ from minnn.ops.checks import Axes
 
 def move(x: Array, device: str) -> Array:
     """The same values on ``device``. An array never changes, so one that is there is shared."""
-    target = backend_for(device)
-    return x if x.device == device else target.from_host(backend_for(x.device).to_host(x), device)
+    if x.device == device:
+        return x
+    return backend_for(device).from_host(backend_for(x.device).to_host(x), device)
 
 
 def to_device(backend: Backend, x: Array, *, device: str) -> Result:
@@ -49,13 +50,13 @@ def reshape(backend: Backend, x: Array, *, shape: Any) -> Result:
     """y = the elements of x, in row-major order, in a new shape"""
     original, asked = x.shape, checks.integers("reshape", "the shape", shape)
     known = math.prod(length for length in asked if length != -1)
-    shape = tuple([x.size // known if length == -1 and known else length for length in asked])
+    shape = tuple(x.size // known if length == -1 and known else length for length in asked)
     if asked.count(-1) > 1 or min(shape, default=0) < 0 or math.prod(shape) != x.size:
         raise ShapeError(
             f"reshape: shape {original} has {x.size} elements, which do not make {asked}; "
             "the lengths must multiply to that number, and at most one may be -1"
         )
-    return backend.reshape(x, shape), [lambda grad: backend.reshape(grad, original)]
+    return x.reshape(shape), [lambda grad: grad.reshape(original)]
 
 
 def transpose(backend: Backend, x: Array, *, axes: Axes) -> Result:

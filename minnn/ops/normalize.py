@@ -32,7 +32,12 @@ def batch_norm(
     variance = backend.map(np.divide, total(backend.map(np.square, centred)), count)
     spread = backend.map(lambda variance, eps: np.sqrt(variance + eps), variance, real(eps))
     scale = backend.map(np.divide, weight.reshape(mean.shape), spread)
-    y = backend.map(_affine, centred, scale, bias.reshape(mean.shape))
+    y = backend.map(
+        lambda centred, scale, bias: centred * scale + bias,
+        centred,
+        scale,
+        bias.reshape(mean.shape),
+    )
     statistics += [mean.reshape(-1), variance.reshape(-1)]
 
     @once
@@ -50,22 +55,9 @@ def batch_norm(
     )
 
 
-# These two work in place, since a new array for each step would push the others out of the cache.
-
-
-def _affine(centred: Array, scale: Array, bias: Array) -> Array:
-    y = centred * scale
-    y += bias
-    return y
-
-
 def _input_gradient(
     g: Array, centred: Array, for_weight: Array, for_bias: Array,
     spread: Array, scale: Array, count: Array,
 ) -> Array:  # fmt: skip
     """Moving one input also moves the variance and the mean, which takes two parts away from g."""
-    share = centred * (for_weight / spread / -count)
-    share -= for_bias / count
-    share += g
-    share *= scale
-    return share
+    return (g - for_bias / count - centred * (for_weight / spread / count)) * scale

@@ -4,29 +4,27 @@ import numpy as np
 
 from minnn.backends.interface import Array, Backend, Pair, Shape, Window
 from minnn.errors import ShapeError
-from minnn.ops import Result, checks
-from minnn.ops.checks import Size2d
+from minnn.ops import Result, windows
 from minnn.ops.layout import along, embed
+from minnn.ops.windows import Size2d
 
 
 def geometry(
     name: str, shape: Shape, kernel_size: Size2d, stride: Size2d | None, padding: Size2d
 ) -> tuple[Window, Pair]:
     """The checked window and padding of a pool over images of ``shape``."""
-    kernel = checks.pair(name, "kernel_size", kernel_size, 1)
-    window = Window(kernel, kernel if stride is None else checks.pair(name, "stride", stride, 1))
-    border = checks.pair(name, "padding", padding, 0)
+    kernel = windows.pair(name, "kernel_size", kernel_size, 1)
+    window = Window(kernel, kernel if stride is None else windows.pair(name, "stride", stride, 1))
+    border = windows.pair(name, "padding", padding, 0)
     if 2 * border[0] > kernel[0] or 2 * border[1] > kernel[1]:
         raise ShapeError(f"{name}: padding {border} must be at most half the kernel {kernel}")
-    checks.images(name, shape, window, border)
+    windows.images(name, shape, window, border)
     return window, border
 
 
-def max_pool2d(
-    backend: Backend, x: Array, *, window: Window, padding: Pair, training: bool
-) -> Result:
+def max_pool2d(backend: Backend, x: Array, *, window: Window, padding: Pair) -> Result:
     """y = the largest pixel of each window"""
-    y, to_winners = backend.max_pool(x, window, padding, training)
+    y, to_winners = backend.max_pool(x, window, padding)
     return y, [to_winners]
 
 
@@ -47,10 +45,7 @@ def window_sum(
     def for_x(grad: Array) -> Array:
         total = embed(backend, grad, shape, taps[0])
         for tap in taps[1:]:
-            overlaps = stride < size
-            backend.copy_into(
-                total[tap], backend.map(np.add, total[tap], grad) if overlaps else grad
-            )
+            backend.copy_into(total[tap], backend.map(np.add, total[tap], grad))
         return total[inside]
 
     return y, [for_x]

@@ -5,7 +5,6 @@ import math
 import numpy as np
 
 from minnn.backends.interface import Array, Backend, Shape
-from minnn.backends.select import masked
 from minnn.errors import ShapeError
 from minnn.ops import Result, checks
 from minnn.ops.checks import Axes
@@ -57,7 +56,7 @@ def norm(backend: Backend, x: Array, *, axis: Axes, keepdims: bool) -> Result:
 
     def for_x(grad: Array) -> Array:
         # The length has no slope at the origin, and 0 there keeps a weight penalty usable.
-        scale = backend.map(lambda g, y: masked(g / y, y != 0), grad.reshape(y.shape), y)
+        scale = backend.map(lambda g, y: np.where(y == 0, 0, g / y), grad.reshape(y.shape), y)
         return backend.map(np.multiply, x, scale)
 
     return _dropping(y, axes, keepdims), [for_x]
@@ -97,4 +96,4 @@ def _filled_axes(name: str, axis: Axes, shape: Shape) -> Shape:
 def _dropping(x: Array, axes: Shape, keepdims: bool) -> Array:
     if keepdims:
         return x
-    return x.reshape(tuple([length for axis, length in enumerate(x.shape) if axis not in axes]))
+    return x.reshape(tuple(length for axis, length in enumerate(x.shape) if axis not in axes))

@@ -6,7 +6,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from minnn import nn
-from minnn.autograd import is_recording
+from minnn.autograd import recording
 from minnn.functional.losses import cross_entropy
 from minnn.nn.summary import home, rehearsal
 from minnn.plot.canvas import legend, literal, new_figure, read, style
@@ -27,7 +27,7 @@ def layer_statistics(model: nn.Layer, x: Operand, y: Operand, loss: Loss = cross
     from matplotlib.ticker import PercentFormatter
 
     device, loss = home(model), checked_loss(loss)
-    if not is_recording():
+    if not recording.get():
         raise RuntimeError("plot.layer_statistics: needs gradients; call it outside no_grad()")
     inputs, targets = (Tensor(each, device=device) for each in (x, y))
     inputs.requires_grad = inputs.dtype.kind == "f"  # so that the first layers get gradients too

@@ -23,7 +23,7 @@ type Loss = Callable[[Tensor, Tensor], Tensor]
 class Evaluation:
     """What ``evaluate`` returns."""
 
-    accuracy: float | None  #: The share of rows classified correctly; None for regression.
+    accuracy: float | None  #: The fraction of rows classified correctly; None for regression.
     loss: float | None  #: The mean loss over all rows; None if no loss was given.
 
 
@@ -41,26 +41,63 @@ def evaluate(model: nn.Layer, x: Operand, y: Operand, *, loss: Loss | None = Non
     """The model's accuracy on (x, y), and its loss if one is given.
 
     There is an accuracy when y holds labels or one-hot rows, and for a model with one output
-    when y holds only 0 and 1.
+    when y holds only 0 and 1. One output means "yes" above 0 if it is a logit, and above 0.5 if it
+    is a probability. The loss or the last layer must say which it is.
     """
-    x, y = same_rows("evaluate", x, y)
+    return measure(model, *same_rows("evaluate", x, y), loss=loss, insist=True)
+
+
+def measure(
+    model: nn.Layer, x: Tensor, y: Tensor, *, loss: Loss | None, insist: bool
+) -> Evaluation:
+    """Unless told to ``insist``, this gives no accuracy where the threshold is in doubt."""
     if not len(x):
         raise ValueError("evaluate: there are no rows")
     outputs = predict(model, x)
     with no_grad():
         value = None if loss is None else float(checked_loss(loss)(outputs, y))
-    return Evaluation(_accuracy(model, loss, outputs._read(), y._read()), value)
+    scores, targets = outputs._read(), y._read()
+    if not scores.size == targets.size == len(targets):
+        return Evaluation(_accuracy_among_classes(loss, scores, targets), value)
+    if not np.isin(targets, (0, 1)).all():
+        return Evaluation(None, value)
+    if (limit := threshold(model, loss)) is not None:
+        right = ((scores.ravel() > limit) == targets.ravel()) & ~np.isnan(scores.ravel())
+        return Evaluation(float(np.mean(right)), value)
+    if not insist:
+        return Evaluation(None, value)
+    raise ValueError(
+        "evaluate: this model's one output may be a logit or a probability. Say which with "
+        "loss=minnn.binary_cross_entropy_with_logits, or loss=minnn.binary_cross_entropy"
+    )
+
+
+def threshold(model: nn.Layer, loss: Loss | None = None) -> float | None:
+    """Above what a single output says "yes": 0 for a logit, 0.5 for a probability."""
+    if _is(loss, nn.BCEWithLogitsLoss, losses.binary_cross_entropy_with_logits):
+        return 0.0
+    if _is(loss, nn.BCELoss, losses.binary_cross_entropy) or _is(loss, nn.MSELoss, losses.mse_loss):
+        return 0.5
+    while type(model).forward is nn.Sequential.forward and isinstance(model, nn.Sequential):
+        reshaping = (nn.Flatten, nn.Dropout)
+        model = next((x for x in reversed(model.layers) if type(x) not in reshaping), nn.Layer())
+    return {nn.Linear.forward: 0.0, nn.Sigmoid.forward: 0.5}.get(type(model).forward)
 
 
 @contextmanager
 def mode(model: nn.Layer, training: bool) -> Iterator[None]:
-    """Switch the model's mode for a block, then give each layer its own mode back."""
+    """Switch the model's mode for a block, then give each layer its own mode back.
+
+    A layer in evaluation mode inside a model that is training was frozen on purpose, and stays so.
+    """
     if not isinstance(model, nn.Layer):
         raise TypeError(f"expected a model such as nn.Sequential(...), got {type(model).__name__}")
     before = [(layer, layer.training) for layer in model._layers()]
-    if any(was_training != training for _, was_training in before):
-        model.train(training)
+    frozen = [layer for layer, was_training in before if model.training and not was_training]
     try:
+        model.train(training)
+        for layer in frozen:
+            layer.training = False
         yield
     finally:
         for layer, was_training in before:
@@ -79,15 +116,10 @@ def _is(loss: Loss | None, layer: type, function: Loss) -> bool:
     return isinstance(loss, layer) or loss is function
 
 
-def _accuracy(
-    model: nn.Layer, loss: Loss | None, outputs: NDArray[Any], y: NDArray[Any]
+def _accuracy_among_classes(
+    loss: Loss | None, outputs: NDArray[Any], y: NDArray[Any]
 ) -> float | None:
     rows = len(y)
-    if outputs.size == y.size == rows:
-        if not np.isin(y, (0, 1)).all():
-            return None
-        guesses = outputs.ravel() > (0.5 if _are_probabilities(model, loss, outputs) else 0)
-        return float(np.mean((guesses == y.ravel()) & ~np.isnan(outputs.ravel())))
     if outputs.ndim != 2:
         return None
     if y.size == rows:
@@ -104,14 +136,3 @@ def _accuracy(
     else:
         return None
     return float(np.mean((outputs.argmax(axis=1) == labels) & ~np.isnan(outputs).any(axis=1)))
-
-
-def _are_probabilities(model: nn.Layer, loss: Loss | None, outputs: NDArray[Any]) -> bool:
-    """Whether a single output says "yes" above 0.5, or above 0 as a logit does."""
-    if _is(loss, nn.BCEWithLogitsLoss, losses.binary_cross_entropy_with_logits):
-        return False
-    if _is(loss, nn.BCELoss, losses.binary_cross_entropy) or _is(loss, nn.MSELoss, losses.mse_loss):
-        return True
-    while isinstance(model, nn.Sequential) and len(model):
-        model = model[-1]
-    return not isinstance(model, nn.Linear) and not ((outputs < 0) | (outputs > 1)).any()

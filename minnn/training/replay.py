@@ -1,175 +1,167 @@
-"""Record the launches of one training step, and run them again for the steps that follow.
+"""Which steps of ``fit`` may be replayed, and what they carry and are given.
 
-A small network's kernels take a GPU microseconds, far less than Python takes to decide on them.
-But every step launches the same kernels on arrays of the same shapes. So a list of launches can
-stand in for Python, provided that whatever differs between steps is in device memory:
-
-- the batch's rows, the optimizer's settings and the dropout keys are rows of tables, uploaded once
-  an epoch, into which a cursor on the device points;
-- the step ends by copying its new weights over the old ones, which are private copies, so that
-  no array that a tensor can see is ever written.
+``backends/runtime/replay.py`` explains replay itself.
 """
 
-from collections.abc import Callable, Iterator, Sequence
-from contextlib import contextmanager
+from collections.abc import Callable, Sequence
 from typing import Any
 
 import numpy as np
 
-from minnn import nn, randomness
-from minnn.backends import cuda, runtime_for
+from minnn import nn, optim, randomness
+from minnn.backends import backend_for, runtime_for
 from minnn.backends.interface import Array
+from minnn.backends.runtime.replay import NotRepeatableError, Replay
 from minnn.data.batching import take
-from minnn.dtypes import INT64
+from minnn.functional import losses as own
 from minnn.observe import observers
-from minnn.optim import Optimizer
 from minnn.tensor import Tensor
 
-type Step = Callable[[Tensor, Tensor], Tensor]
+
+def _methods(module: Any, base: type, *names: str) -> dict[type, list[Any]]:
+    classes = [each for each in vars(module).values() if isinstance(each, type)]
+    return {c: [getattr(c, name) for name in names] for c in classes if issubclass(c, base)}
 
 
-def obstacle(model: nn.Layer, loss: Any, optimizer: Any, data: Sequence[Tensor]) -> str | None:
-    """Why a step that has just been taken might not be the same next time, if there is a reason.
+#: minnn's own code does the same at every step. Other code may branch, count or print.
+OWN_LAYERS = _methods(nn, nn.Layer, "forward")
+OWN_OPTIMIZERS = _methods(optim, optim.Optimizer, "step", "zero_grad")
+OWN_LOSSES = (
+    own.cross_entropy, own.nll_loss, own.mse_loss, own.binary_cross_entropy,
+    own.binary_cross_entropy_with_logits,
+)  # fmt: skip
 
-    Code that is not minnn's may branch, count or print, and a replay would skip all that.
-    """
-    losses = loss._layers() if isinstance(loss, nn.Layer) else []
-    for layer in model._layers() + losses:
-        if not _is_ours(type(layer), layer.forward):
+
+def foreign_code(model: nn.Layer, loss: Any, optimizer: Any) -> str | None:
+    """What part of a step is not minnn's own, if any."""
+    for layer in model._layers() + (loss._layers() if isinstance(loss, nn.Layer) else []):
+        if OWN_LAYERS.get(type(layer)) != [getattr(layer.forward, "__func__", None)]:
             return f"the layer {type(layer).__name__} has code that is not minnn's"
-    if not losses and getattr(loss, "__module__", None) != "minnn.functional.losses":
+    if not isinstance(loss, nn.Layer) and not any(loss is each for each in OWN_LOSSES):
         return f"the loss {getattr(loss, '__name__', type(loss).__name__)} is not minnn's"
-    if not _is_ours(type(optimizer), optimizer.step, optimizer.zero_grad):
+    if type(optimizer) not in OWN_OPTIMIZERS:
         return f"the optimizer {type(optimizer).__name__} has code that is not minnn's"
-    if any(observer.needs_every_op for observer in observers):
-        return "a tool such as detect_nan or use_matmul has to see every op"
-    if {t for t in (*data, *model._tensors().values()) if t.requires_grad} - set(optimizer.params):
-        return "a tensor that the optimizer does not hold is collecting gradients"
-    if len({(optimizer._updates[p], p.dtype) for p in _trained(optimizer)}) > 1:
-        return "the parameters differ in type, or in how often they have been updated"
     return None
 
 
-class Replay:
-    """Runs the steps of an epoch between its first and its last, which are all alike."""
+def obstacle(model: nn.Layer, optimizer: Any, data: Sequence[Tensor]) -> str | None:
+    """Why the step that has just been taken cannot be replayed, whatever the user promises."""
+    methods = [getattr(each, "__func__", None) for each in (optimizer.step, optimizer.zero_grad)]
+    if methods not in OWN_OPTIMIZERS.values():
+        return f"the optimizer {type(optimizer).__name__} has a step that is not minnn's"
+    tensors = {*data, *model._tensors(state_only=True).values()}
+    if {tensor for tensor in tensors if tensor.requires_grad} - set(optimizer.params):
+        return "a tensor that the optimizer does not hold is collecting gradients"
+    trained = _trained(optimizer)
+    if len({(optimizer._updates[p], p.dtype) for p in trained}) > 1:
+        return "the parameters differ in type, or in how often they have been updated"
+    if len({tensor.device for tensor in (*tensors, *trained)}) > 1:
+        return "the model is on several devices"
+    return None
+
+
+def watched_closely() -> bool:
+    return any(observer.needs_every_op for observer in observers())
+
+
+class ReplayedSteps:
+    """The steps of an epoch between its first and its last, which all have the same shapes."""
 
     def __init__(
         self,
-        model: nn.Layer,
-        optimizer: Optimizer,
+        layers: list[nn.Layer],
+        loss_of: Callable[[Tensor, Tensor], Tensor],
+        optimizer: optim.Optimizer,
         data: Sequence[Tensor],
         losses: Array,
         keys_per_step: int,
+        check: bool,
     ) -> None:
-        self.optimizer, self.data, self.losses = optimizer, data, losses
+        self.layers, self.loss_of, self.optimizer, self.data = layers, loss_of, optimizer, data
         self.keys_per_step, self.trained = keys_per_step, _trained(optimizer)
-        self.runtime = runtime_for(losses.device)
-        self.private = {t: cuda.empty_like(t._array) for t in model._tensors().values()}
-        self.cursor = self.runtime.empty((1,), INT64)
-        self.tables: dict[str, Array] = {}
-        self.run_recorded: Callable[[], None] | None = None
+        self.device, self.backend = data[0].device, backend_for(data[0].device)
+        self.replay = Replay(self.backend, runtime_for(self.device), losses, check)
 
-    def run(self, step: Step, rows: Array, tick: Callable[[], object]) -> None:
+    def run(self, rows: Array, tick: Callable[[], object]) -> None:
         """Take one step for each row of ``rows``, which is (steps, batch size)."""
-        self._fill_tables(rows)
-        for tensor, private in self.private.items():
-            cuda.copy_into(private, tensor._array)
+        steps, optimizer = rows.shape[0], self.optimizer
+        self.replay.load(self._carried(), [rows, self._settings(steps), self._keys(steps)])
         try:
-            for tensor, private in self.private.items():
-                tensor._array = private
-            for _ in range(rows.shape[0]):
-                if self.run_recorded is None:
-                    self._record(step)
-                else:
-                    self.run_recorded()
-                    self._count_step()
+            for _ in range(steps):
+                self.replay.advance(self.step)
                 tick()
+        except NotRepeatableError as error:
+            raise ValueError(
+                f"fit: replay=True promises a step that does the same every time, but {error}. "
+                "Leave replay=True out, or keep that out of forward and out of the loss"
+            ) from None
         finally:
-            self.optimizer.zero_grad()  # the gradients lie in the record's own memory
-            for tensor in self.private:
-                tensor._array = cuda.astype(tensor._array, tensor.dtype)
+            self._carry(self.replay.unload())
+            optimizer.zero_grad()  # the gradients lie in the record's own memory
+            taken = self.replay.steps_taken()  # now count what their Python would have counted
+            optimizer.steps += taken
+            for parameter in self.trained:
+                optimizer._updates[parameter] += taken
+            randomness.stream().keys_used += taken * self.keys_per_step
 
-    def _fill_tables(self, rows: Array) -> None:
-        optimizer, stream, steps = self.optimizer, randomness.stream, rows.shape[0]
-        update = optimizer._updates[self.trained[0]] + 1
-        rules = [
-            optimizer._rule(optimizer._rate_at(optimizer.steps + n), update + n)
-            for n in range(steps)
-        ]
-        settings = [[each for each in rule.settings if each is not None] for rule in rules]
-        keys = [stream.key(stream.keys_used + n) for n in range(steps * self.keys_per_step)]
-        for name, values in {
-            "settings": np.array(settings, self.trained[0].dtype),
-            "keys": np.array(keys, np.uint32).reshape(steps, self.keys_per_step),
-        }.items():
-            self.tables[name] = self.runtime.upload(values, into=self.tables.get(name))
-        if "rows" not in self.tables:
-            self.tables["rows"] = cuda.empty_like(rows)
-        cuda.copy_into(self.tables["rows"], rows)
-        cuda.copy_into(self.cursor, np.int64(0))
+    def step(self, carried: list[Array], given: list[Array]) -> tuple[list[Array], Array]:
+        """The usual step, except that it is handed its rows, its settings and its random keys."""
+        rows, settings, keys = given
+        self._carry(carried)
+        before = self._side_effects()
+        self.optimizer.zero_grad()
+        with randomness.given_keys.set(_one_by_one(keys)):
+            loss = self.loss_of(*take(self.data, rows))
+        loss.backward()
+        rule = self.optimizer._rule(0.0, 1)
+        rule = rule._replace(settings=[settings[n] for n in range(settings.size)])
+        for parameter, grad in self.optimizer._gradients().items():
+            self.optimizer._update(parameter, grad, rule)
+        if self.replay.check and self._side_effects() != before:
+            raise NotRepeatableError("it draws random numbers on the host, or collects tensors")
+        return self._carried(), loss._array
 
-    def _record(self, step: Step) -> None:
-        """Take a real step, with its numbers read from the tables, and keep its launches."""
-        optimizer = self.optimizer
-        rule = optimizer._rule(0.0, 1)
-        with self.runtime.recording() as launches:
-            now = {name: cuda.take_rows(t, self.cursor)[0] for name, t in self.tables.items()}
-            settings, keys = _elements(now["settings"]), _elements(now["keys"])
-            fed = rule._replace(
-                settings=[None if s is None else next(settings) for s in rule.settings]
-            )
-            with (
-                _replaced(optimizer, "_rate_at", lambda number: 0.0),
-                _replaced(optimizer, "_rule", lambda lr, update: fed),
-                _replaced(randomness.stream, "next_key", lambda: next(keys)),
-            ):
-                loss = step(*take(self.data, now["rows"]))
-            cuda.put_rows(self.losses, self.cursor, loss._array.reshape(1), add=False)
-            self._keep_new_values()
-            cuda.map_in_place(advance, [(self.cursor,)])
-        randomness.stream.keys_used += self.keys_per_step
-        self.run_recorded = self.runtime.replayer(launches)
+    def _tensors(self) -> list[Tensor]:
+        held = [t for layer in self.layers for t in layer._tensors(state_only=True).values()]
+        return list(dict.fromkeys([*held, *self.trained]))
 
-    def _keep_new_values(self) -> None:
-        changed = [t for t, private in self.private.items() if t._array is not private]
-        for dtype in dict.fromkeys(tensor.dtype for tensor in changed):
-            pairs = [(self.private[t], t._array) for t in changed if t.dtype == dtype]
-            cuda.map_in_place(overwrite, pairs)
-        for tensor in changed:
-            tensor._array = self.private[tensor]
+    def _carried(self) -> list[Array]:
+        state = [array for p in self.trained for array in self.optimizer._state[p]]
+        return [tensor._array for tensor in self._tensors()] + state
 
-    def _count_step(self) -> None:
-        """What the step's Python would have counted, had it run."""
-        self.optimizer.steps += 1
+    def _carry(self, arrays: list[Array]) -> None:
+        each = iter(arrays)
+        for tensor in self._tensors():
+            tensor._array = next(each)
         for parameter in self.trained:
-            self.optimizer._updates[parameter] += 1
-        randomness.stream.keys_used += self.keys_per_step
+            self.optimizer._state[parameter] = [
+                next(each) for _ in self.optimizer._state[parameter]
+            ]
+
+    def _side_effects(self) -> tuple[Any, ...]:
+        """What a step may change without a launch, and a replay therefore would not."""
+        return randomness.get_state()["generator"], [len(x._tensors()) for x in self.layers]
+
+    def _settings(self, steps: int) -> Array:
+        optimizer, first = self.optimizer, self.trained[0]
+        rates = [optimizer._rate_at(optimizer.steps + n) for n in range(steps)]
+        rules = [
+            optimizer._rule(lr, t) for t, lr in enumerate(rates, optimizer._updates[first] + 1)
+        ]
+        table = np.array([rule.settings for rule in rules], first.dtype)
+        return self.backend.from_host(table, self.device)
+
+    def _keys(self, steps: int) -> Array:
+        stream = randomness.stream()
+        keys = [stream.key(stream.keys_used + n) for n in range(steps * self.keys_per_step)]
+        table = np.array(keys, np.uint32).reshape(steps, self.keys_per_step)
+        return self.backend.from_host(table, self.device)
 
 
-def overwrite(private: Array, new: Array) -> None:
-    np.positive(new, out=private)
+def _trained(optimizer: optim.Optimizer) -> list[Tensor]:
+    return [parameter for parameter in optimizer.params if parameter._grad is not None]
 
 
-def advance(cursor: Array) -> None:
-    cursor += 1
-
-
-def _is_ours(*things: Any) -> bool:
-    return all(str(getattr(thing, "__module__", "")).startswith("minnn.") for thing in things)
-
-
-def _trained(optimizer: Optimizer) -> list[Tensor]:
-    return [parameter for parameter in optimizer.params if parameter.grad is not None]
-
-
-def _elements(vector: Array) -> Iterator[Array]:
-    return (vector[position] for position in range(vector.size))
-
-
-@contextmanager
-def _replaced(owner: object, method: str, stand_in: Callable[..., Any]) -> Iterator[None]:
-    setattr(owner, method, stand_in)
-    try:
-        yield
-    finally:
-        delattr(owner, method)
+def _one_by_one(keys: Array) -> Any:
+    yield from (keys[n] for n in range(keys.size))
+    raise NotRepeatableError("one step needed more dropout masks than another")

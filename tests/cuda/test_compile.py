@@ -20,7 +20,7 @@ from op_table import exercise_every_op
 import minnn
 from minnn import Tensor, nn, optim
 from minnn.backends import cuda as backend
-from minnn.backends.cuda import elementwise
+from minnn.backends import runtime_for
 from minnn.backends.cuda.language import cuda
 from minnn.backends.driver import probe
 from minnn.backends.runtime.array import DeviceArray
@@ -34,7 +34,7 @@ from cuda.bindings import nvjitlink
 ARCHITECTURES = ("sm_75", "sm_90")
 TILED = ("shared_tiles", "register_tiles", "implicit_product")
 TRIGONOMETRY = ("sin", "cos", "tan")
-SIM = backend.runtime_for("sim")
+SIM = runtime_for("sim")
 
 
 class Signature(NamedTuple):
@@ -173,7 +173,7 @@ def optimizers():
         ("float32", 1, lambda p: optim.SGD(p, 0.1, 0.9, weight_decay=0.1)),
         ("float64", 1, lambda p: optim.SGD(p, 0.1, 0.9, nesterov=True)),
         ("float64", 1, optim.Adam),
-        ("float32", elementwise.MAX_VECTORS // 5 + 1, lambda p: optim.Adam(p, weight_decay=0.1)),
+        ("float32", 1, lambda p: optim.Adam(p, weight_decay=0.1)),
     ]:
         parameters = [Tensor([1, 2], dtype, "sim", requires_grad=True) for _ in range(count)]
         sum(parameter.sum() for parameter in parameters).backward()

@@ -50,8 +50,8 @@ def compare_with_numpy():
         check(lambda *x, rung=rung: cuda.matmul(*x, rung=rung), cpu.matmul, *shapes)
     window = Window((3, 2), stride=(1, 2))
     check(
-        lambda *x: cuda.CONVOLUTIONS["implicit_gemm"].forward(*x, window),
-        lambda *x: cpu.CONVOLUTIONS["direct"].forward(*x, window),
+        lambda *x: cuda.CONVOLUTIONS["implicit_gemm"].convolve(*x, window),
+        lambda *x: cpu.CONVOLUTIONS["direct"].convolve(*x, window),
         (2, 3, 5, 6), (5, 3, 3, 2), 5,
     )  # fmt: skip
     check(lambda x: cuda.reduce(np.add, x, (0,)), lambda x: x.sum(keepdims=True), 301)

@@ -20,7 +20,7 @@ def explained(name, capsys):
 def test_every_op_is_shown_from_its_live_source_with_a_formula_and_a_kernel(capsys):
     texts = {name: explained(name, capsys) for name in NAMES}
     for name, text in texts.items():
-        formula, _, rest = text.partition("Forward and backward")
+        formula, _, rest = text.partition("written once for every device")
         assert "Nothing" not in formula, name
         assert f"def {name}(" in rest, name
         assert ("@cuda.jit" in rest) == (name not in NO_KERNEL), name
@@ -66,7 +66,7 @@ def test_an_op_can_be_named_by_its_layer_or_its_function(spelling, capsys):
 
 
 def test_an_unknown_name_gets_suggestions():
-    with pytest.raises(ValueError, match="Did you mean softmax.*The ops are: abs, add"):
+    with pytest.raises(ValueError, match="Did you mean softmax.*The ops are: abs, adam, add"):
         minnn.explain("sofmax")
 
 
@@ -74,3 +74,19 @@ def test_explaining_leaves_the_random_state_and_the_profiler_alone(capsys):
     before = randomness.get_state(), sys.getprofile()
     explained("dropout", capsys)
     assert (randomness.get_state(), sys.getprofile()) == before
+
+
+@pytest.mark.parametrize(
+    ("name", "formula", "code"),
+    [
+        ("relu", "y = max(x, 0)", "np.maximum(x, 0)"),
+        ("sigmoid", "y = 1 / (1 + exp(-x))", "1 / (1 + np.exp(-x))"),
+        ("matmul", "y = a @ b", "return a @ b"),
+        ("sgd", "weight = weight - lr * grad", "return weight - lr * grad"),
+        ("adam", "lr * m_hat / (sqrt(v_hat) + eps)", "lr * m_hat / (np.sqrt(v_hat) + eps)"),
+    ],
+)
+def test_the_numpy_matches_the_formula_symbol_for_symbol(name, formula, code, capsys):
+    stated, _, rest = explained(name, capsys).partition("written once for every device")
+    assert formula in stated
+    assert code in rest

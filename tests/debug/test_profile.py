@@ -20,7 +20,7 @@ def one_step(device):
 def test_ops_are_counted_forward_and_backward(device):
     calls = {name: row.calls for name, row in one_step(device).ops.items()}
     assert calls == {
-        "linear": 2, "relu": 1, "cross_entropy": 1, "SGD update": 1,
+        "linear": 2, "relu": 1, "cross_entropy": 1, "SGD update": 4,
         "linear backward": 5, "relu backward": 1, "cross_entropy backward": 1,
     }  # fmt: skip
 
@@ -36,7 +36,7 @@ def test_the_simulator_has_counts_and_no_times():
     p = one_step("sim")
     assert all(row.seconds is None for row in [*p.ops.values(), *p.kernels.values()])
     assert p.ops["linear"].launches == 2
-    assert p.ops["SGD update"].launches == 1
+    assert p.ops["SGD update"].launches == 4
     assert "global reads" in repr(p)
     assert " ms" not in repr(p)
 

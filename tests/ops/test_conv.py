@@ -41,11 +41,16 @@ def weights_for(result):
     return np.random.default_rng(0).integers(-8, 9, tuple(result.shape)) / 8
 
 
+def spread_over_the_image(arrays, options):
+    """A Fourier transform leaves rounding errors even in pixels that should be exactly 0."""
+    return max(np.abs(x).max(initial=0) for x in arrays) if "fft" in options["algorithm"] else 0
+
+
 def check_against_direct(draw, arrays, options, device, dtype="float32"):
     wanted = passes(draw, arrays, options | {"algorithm": "direct"}, "cpu", "float64")
     for got, reference in zip(passes(draw, arrays, options, device, dtype), wanted, strict=True):
         assert got.dtype == dtype
-        assert_close(got, reference)
+        assert_close(got, reference, spread_over_the_image(arrays, options))
 
 
 def drawn(data, algorithm):
@@ -72,7 +77,7 @@ def test_all_three_passes_equal_pytorchs(torch, algorithm, data):
     wanted.backward(torch.tensor(weights_for(wanted)))
     references = [wanted.detach(), *(twin.grad for twin in twins)]
     for got, reference in zip(passes(draw, arrays, options, "cpu"), references, strict=True):
-        assert_close(got, reference)
+        assert_close(got, reference, spread_over_the_image(arrays, options))
 
 
 @pytest.mark.parametrize("algorithm", [name for name in ON_THE_CPU if name != "direct"])
@@ -94,9 +99,9 @@ def test_sizes_of_real_networks(algorithm, x, weight, geometry):
     check_against_direct(draw, arrays, geometry | {"algorithm": algorithm}, "cpu")
 
 
-@pytest.mark.parametrize("width", [1, 30], ids=["rows together", "row by row"])
+@pytest.mark.parametrize("width", [1, 30], ids=["one channel", "many"])
 @pytest.mark.parametrize("stride", [1, 2, 3, 5])
-def test_the_band_fits_every_height_kernel_and_dilation(stride, width):
+def test_the_implicit_product_fits_every_height_kernel_and_dilation(stride, width):
     draw = Draw.seeded(stride)
     for kernel, dilation, spare in itertools.product([1, 2, 3, 5], [1, 2, 3], [0, 1, 4, 11]):
         height = (kernel - 1) * dilation + 1 + spare

@@ -51,6 +51,11 @@ def orders(op, device):
     return ORDERS if in_full(op, device) else ORDERS[:1]
 
 
+def cancelling(op, weights):
+    """These gradients are the difference between the result's gradient and a mean of it."""
+    return weights if op.name.partition("/")[0] in ("softmax", "log_softmax") else 0
+
+
 def drawing(data, **limits):
     return Draw(lambda low, high: data.draw(st.integers(low, high)), **limits)
 
@@ -73,19 +78,21 @@ def check_against_pytorch(torch, op, draw, device, dtype):
         assert (tensor.grad is None) == (twin.grad is None)
         if twin.grad is not None:
             assert (tensor.grad.dtype, tensor.grad.device) == (dtype, device)
-            assert_close(tensor.grad, twin.grad)
+            assert_close(tensor.grad, twin.grad, cancelling(op, weights))
 
 
 def check_against_the_cpu(op, draw, device):
     inputs = op.inputs(draw)
-    result, _, tensors = forward_and_backward(op, *inputs, draw, device, orders=orders(op, device))
+    result, weights, tensors = forward_and_backward(
+        op, *inputs, draw, device, orders=orders(op, device)
+    )
     wanted, _, twins = forward_and_backward(op, *inputs, draw, "cpu")
     assert result.dtype == wanted.dtype
     assert_close(result, wanted)
     for tensor, twin in zip(tensors, twins, strict=True):
         assert (tensor.grad is None) == (twin.grad is None)
         if twin.grad is not None:
-            assert_close(tensor.grad, twin.grad)
+            assert_close(tensor.grad, twin.grad, cancelling(op, weights))
 
 
 @pytest.mark.parametrize("op", SMALL, ids=repr)

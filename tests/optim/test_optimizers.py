@@ -64,15 +64,6 @@ def test_large_parameters_in_every_memory_order_follow_pytorchs(torch, name, set
     follow_pytorch(torch, name, settings, weights, steps=3)
 
 
-def test_more_parameters_than_one_launch_takes(device, monkeypatch):
-    monkeypatch.setattr("minnn.backends.cuda.elementwise.MAX_VECTORS", 7)  # two parameters' worth
-    weights = [Tensor([n], device=device, requires_grad=True) for n in range(5)]
-    for weight in weights:
-        weight.grad = weight.detach()
-    optim.SGD(weights, lr=0.25).step()
-    assert [weight.item() for weight in weights] == [0.75 * n for n in range(5)]
-
-
 @variants
 def test_a_step_leaves_the_gradient_and_earlier_values_alone(name, settings):
     weight = Tensor([1, 2], requires_grad=True)

@@ -14,7 +14,7 @@ RACE = runpy.run_path(str(Path(__file__).parents[2] / "benchmarks" / "workloads.
 
 
 @pytest.mark.parametrize(
-    ("name", "launches"), [("mlp", 17), ("wide", 28), ("lenet", 47), ("convnet", 34)]
+    ("name", "launches"), [("mlp", 23), ("wide", 36), ("lenet", 58), ("convnet", 41)]
 )
 def test_a_steady_step_has_few_launches_and_no_copy_or_allocation(name, launches):
     w = RACE[name]

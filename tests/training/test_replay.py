@@ -97,7 +97,7 @@ class InterruptAtStep(Observer):
         if event == "launch" and self.left == 0:
             self.left = -1
             raise KeyboardInterrupt
-        self.left -= event == "launch" and name.startswith("advance")
+        self.left -= event == "launch" and name.startswith("move_cursor")
         return work
 
 
@@ -165,3 +165,57 @@ def test_the_record_gives_its_memory_back_without_the_cycle_collector(kernel_dev
         assert pool.bytes_in_use == before
     finally:
         gc.enable()
+
+
+class Own(nn.Layer):
+    """Layers of the user's own, with a constant made at each call and a tensor that is kept."""
+
+    def __init__(self, extra=lambda self, h: h):
+        self.first, self.drop, self.last = nn.Linear(5, 7), nn.Dropout(0.3), nn.Linear(7, 3)
+        self.mean, self.extra, self.calls, self.seen = minnn.zeros(7), extra, 0, []
+
+    def forward(self, x):
+        self.calls += 1
+        h = minnn.tanh(self.first(x)) + minnn.arange(7.0, device=x.device) / 7
+        self.mean = 0.9 * self.mean + 0.1 * h.detach().mean(axis=0)
+        return self.last(self.drop(self.extra(self, h - self.mean)))
+
+
+def fit_own(device, replay, *extra):
+    _, _, x, y = problem(device)
+    model = Own(*extra).to_device(device)
+    optimizer = adam(model.parameters())
+    options = {"loss": own_loss, "epochs": 3, "batch_size": BATCH, "progress": False}
+    history = minnn.fit(model, x, y, optimizer=optimizer, replay=replay, **options)
+    return model.calls, history.loss, everything(model, optimizer)
+
+
+def test_a_promise_brings_replay_to_a_users_own_layers(kernel_device):
+    never, unasked, promised = (fit_own(kernel_device, replay) for replay in (False, None, True))
+    assert (never[0], unasked[0], promised[0]) == (18, 18, 3 * 2 + 2)
+    assert never[1:] == unasked[1:] == promised[1:]
+
+
+@pytest.mark.parametrize(
+    ("extra", "cause"),
+    [
+        (lambda self, h: h * self.calls, "two steps differed"),
+        (lambda self, h: h if self.calls % 2 else -h, "two steps differed"),
+        (lambda self, h: h + minnn.Tensor([self.calls], device=h.device), "two steps differed"),
+        (lambda self, h: h if h.sum() > -1e9 else -h, "reads a value"),
+        (lambda self, h: h + minnn.normal((7,), device=h.device), "random numbers on the host"),
+        (lambda self, h: self.seen.append(h.detach()) or h, "collects tensors"),
+        (lambda self, h: self.drop(h) if self.calls > 1 else h, "more dropout masks"),
+    ],
+)
+def test_a_broken_promise_raises(kernel_device, extra, cause):
+    with pytest.raises(ValueError, match=f"replay=True .*{cause}"):
+        fit_own(kernel_device, True, extra)
+
+
+def test_replay_false_runs_minnns_own_code_at_every_step(kernel_device):
+    model, optimizer, x, y = problem(kernel_device)
+    options = {"loss": minnn.cross_entropy, "epochs": 1, "batch_size": BATCH, "progress": False}
+    with minnn.profile() as p:
+        minnn.fit(model, x, y, optimizer=optimizer, replay=False, **options)
+    assert p.ops["cross_entropy"].calls == 6

@@ -1,68 +1,72 @@
-"""Convolution in NumPy, five ways. The images are already padded.
+"""Convolution in NumPy, five ways. Two of them are in ``conv_fft.py``.
 
-Shapes: x is (N, C, H, W), weight (F, C, kh, kw), and the result (N, F, OH, OW).
+Shapes: x is (N, C, H, W) and already padded, weight is (F, C, kh, kw), and the result is
+(N, F, OH, OW). A *tap* (u, v) is one position in the kernel.
 """
 
 import math
+from typing import Any
 
 import numpy as np
-from numpy.lib.stride_tricks import as_strided
+from numpy.lib.stride_tricks import sliding_window_view
 
-from minnn.backends.cpu import conv_fft, conv_implicit
+from minnn.backends.cpu import conv_fft
+from minnn.backends.cpu.basics import quietly
 from minnn.backends.interface import Array, Convolution, Shape, Window
 
+PAD_COPIES = True
 
+
+def pad(x: Array, shape: Shape, inside: tuple[Any, ...]) -> Array:
+    """The batch is the innermost axis in memory. One pixel of all the images is then one run of
+    memory, which NumPy copies far faster than the three or five pixels of a kernel's row."""
+    padded = np.zeros((*shape[1:], shape[0]), x.dtype).transpose(3, 0, 1, 2)
+    padded[inside] = x
+    return padded
+
+
+@quietly
 def direct(x: Array, weight: Array, bias: Array | None, window: Window) -> Array:
-    """The definition: each weight times the pixels that it meets, added up in a fixed order."""
-    down, across = window.places(x.shape)
-    out = np.zeros((len(x), len(weight), down, across), x.dtype)
-    term = np.empty_like(out)
-    for channel, ky, kx in np.ndindex(weight.shape[1:]):
-        pixels = x[:, None, channel, window.tap(0, ky, down), window.tap(1, kx, across)]
-        out += np.multiply(pixels, weight[:, channel, ky, kx, None, None], out=term)
-    if bias is not None:
-        out += bias[:, None, None]
-    return out
+    """The definition: each weight times the pixels that it meets, all added up."""
+    y = np.zeros((len(x), len(weight), *window.places(x.shape)), x.dtype)
+    for c, u, v in np.ndindex(weight.shape[1:]):
+        y += weight[:, c, u, v, None, None] * x[:, None, c][window.pixels(u, v, x.shape)]
+    return conv_fft.add_bias(y, bias)
 
 
+@quietly
 def gemm(x: Array, weight: Array, bias: Array | None, window: Window) -> Array:
-    """im2col: copy each window into a column of a patch matrix, then take one matrix product."""
-    (sy, sx), (dy, dx), (sample, channel, down, across) = window.stride, window.dilation, x.strides
-    windows = as_strided(  # (C, kh, kw, OH, OW, N), still a view
-        x,
-        (*weight.shape[1:], *window.places(x.shape), len(x)),
-        (channel, down * dy, across * dx, down * sy, across * sx, sample),
-    )
-    patches = windows.reshape(weight[0].size, -1)  # the copy
-    out = weight.reshape(len(weight), -1) @ patches
-    if bias is not None:
-        out += bias[:, None]
-    return out.reshape(len(weight), *window.places(x.shape), len(x)).transpose(3, 0, 1, 2)
+    """im2col: copy each window into a column of a matrix, and multiply the filters by that."""
+    y = weight.reshape(len(weight), -1) @ im2col(x, window)
+    y = y.reshape(len(weight), *window.places(x.shape), len(x)).transpose(3, 0, 1, 2)
+    return conv_fft.add_bias(y, bias)
 
 
-def implicit_gemm(
-    x: conv_implicit.Unrolled, weight: Array, bias: Array | None, window: Window
-) -> Array:
-    """No patch matrix: see ``conv_implicit.py``."""
-    if _is_finite(x.images):
-        return conv_implicit.forward(x, weight, bias, window)
-    return gemm(x.images, weight, bias, window)
+@quietly
+def gemm_weight_gradient(x: Array, grad: Array, window: Window) -> Array:
+    """The gradient of a matrix product: if y = W @ X, then that of W is grad @ X.T."""
+    rows = grad.transpose(1, 2, 3, 0).reshape(grad.shape[1], -1)
+    return (rows @ im2col(x, window).T).reshape(len(rows), x.shape[1], *window.kernel)
 
 
-def implicit_input_gradient(grad: Array, weight: Array, shape: Shape, window: Window) -> Array:
-    if _is_finite(grad):
-        return conv_implicit.input_gradient(grad, weight, shape, window)
-    result, (down, across) = np.zeros(shape, grad.dtype), grad.shape[2:]
-    for ky, kx in np.ndindex(window.kernel):
-        share = np.tensordot(weight[:, :, ky, kx], grad, (0, 1)).swapaxes(0, 1)
-        result[:, :, window.tap(0, ky, down), window.tap(1, kx, across)] += share
-    return result
+def im2col(x: Array, window: Window) -> Array:
+    """A matrix with a row for each (c, u, v), and a column for each window of each image."""
+    (sy, sx), (dy, dx) = window.stride, window.dilation
+    windows = sliding_window_view(x, (window.span(0), window.span(1)), axis=(2, 3))
+    windows = windows[:, :, ::sy, ::sx, ::dy, ::dx]  # (N, C, OH, OW, kh, kw), and still a view
+    return windows.transpose(1, 4, 5, 2, 3, 0).reshape(x.shape[1] * math.prod(window.kernel), -1)
 
 
-def _is_finite(x: Array) -> bool:
-    """The band's zeros also meet pixels outside a window, and 0 * inf would be NaN."""
-    flat = x.ravel("K")
-    return math.isfinite(flat @ flat)
+@quietly
+def implicit_gemm(x: Array, weight: Array, bias: Array | None, window: Window) -> Array:
+    """The same product without its large matrix: one small product for each tap, added up."""
+    down, across = window.places(x.shape)
+    y = np.zeros((down, len(weight), across * len(x)), x.dtype)
+    for u, v in np.ndindex(window.kernel):
+        pixels = x[window.pixels(u, v, x.shape)].transpose(2, 1, 3, 0)  # (OH, C, OW, N)
+        y += weight[:, :, u, v].copy() @ pixels.reshape(down, x.shape[1], -1)
+    y = y.reshape(down, len(weight), across, len(x)).transpose(3, 1, 0, 2)
+    return conv_fft.add_bias(y, bias)
 
 
 def _direct_scratch(x: Shape, weight: Shape, window: Window) -> int:
@@ -73,27 +77,20 @@ def _gemm_scratch(x: Shape, weight: Shape, window: Window) -> int:
     return x[0] * math.prod(weight[1:]) * math.prod(window.places(x))
 
 
+def _implicit_gemm_scratch(x: Shape, weight: Shape, window: Window) -> int:
+    copied = x[1] if window.stride[1] > 1 else 0  # the pixels of one tap
+    return x[0] * (weight[0] + copied) * math.prod(window.places(x))
+
+
 CONVOLUTIONS = {
     "direct": Convolution(direct, _direct_scratch),
-    "gemm": Convolution(gemm, _gemm_scratch),
-    "implicit_gemm": Convolution(
-        implicit_gemm,
-        conv_implicit.scratch,
-        conv_implicit.unroll,
-        conv_implicit.parameter_gradients,
-        implicit_input_gradient,
-    ),
+    "gemm": Convolution(gemm, _gemm_scratch, gemm_weight_gradient),
+    "implicit_gemm": Convolution(implicit_gemm, _implicit_gemm_scratch, gemm_weight_gradient),
     "fft": Convolution(conv_fft.fft, conv_fft.fft_scratch),
     "fft_tiling": Convolution(conv_fft.fft_tiling, conv_fft.fft_tiling_scratch),
 }
 
 
 def choose_convolution(direction: str, x: Shape, weight: Shape, window: Window) -> str:
-    # A small patch matrix costs less to build than implicit_gemm's Python loop over the rows, and
-    # a wide dilation fills implicit_gemm's band with zeros.
-    inner = weight[0] * math.prod(window.kernel)  # the input's pass slides over the gradient
-    patches = (
-        x[0] * x[2] * x[3] * inner if direction == "input" else _gemm_scratch(x, weight, window)
-    )
-    small = patches < 100_000
-    return "gemm" if small or window.dilation[0] > 3 else "implicit_gemm"
+    # The input's gradient slides over the many channels of the result, and im2col would be huge.
+    return "implicit_gemm" if direction == "input" else "gemm"

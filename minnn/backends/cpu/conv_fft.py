@@ -4,22 +4,23 @@ import math
 
 import numpy as np
 
+from minnn.backends.cpu.basics import quietly
 from minnn.backends.interface import Array, Pair, Shape, Window
 
 #: The side of a tile, unless the kernel needs a larger one.
 TILE = 32
 
 
+@quietly
 def fft(x: Array, weight: Array, bias: Array | None, window: Window) -> Array:
     """Sliding a filter over an image multiplies their spectra, frequency by frequency."""
     down, across = window.places(x.shape)
     everywhere = _correlate(x, _spectra(weight, window, x.shape[2:]), x.shape[2:])
     out = everywhere[:, :, window.tap(0, 0, down), window.tap(1, 0, across)].copy()
-    if bias is not None:
-        out += bias[:, None, None]
-    return out
+    return add_bias(out, bias)
 
 
+@quietly
 def fft_tiling(x: Array, weight: Array, bias: Array | None, window: Window) -> Array:
     """The same on overlapping tiles, so that the spectra stay small however large the image."""
     size = _tile(x.shape, window)
@@ -33,18 +34,20 @@ def fft_tiling(x: Array, weight: Array, bias: Array | None, window: Window) -> A
             part = out[:, :, row : row + rows, column : column + columns]
             wanted = window.tap(0, 0, part.shape[2]), window.tap(1, 0, part.shape[3])
             part[...] = _correlate(tile, spectra, size)[:, :, wanted[0], wanted[1]]
+    return add_bias(out, bias)
+
+
+def add_bias(y: Array, bias: Array | None) -> Array:
     if bias is not None:
-        out += bias[:, None, None]
-    return out
+        y += bias[:, None, None]
+    return y
 
 
 def _spectra(weight: Array, window: Window, size: Pair) -> Array:
     """The filters' spectra, conjugated because a network's "convolution" does not flip them."""
     spread = np.zeros((*weight.shape[:2], window.span(0), window.span(1)), weight.dtype)
     spread[:, :, :: window.dilation[0], :: window.dilation[1]] = weight
-    spectra = np.fft.rfft2(spread, size, norm="ortho")
-    spectra *= math.sqrt(size[0] * size[1])
-    return np.conjugate(spectra, out=spectra)
+    return np.fft.rfft2(spread, size, norm="ortho").conj() * math.sqrt(size[0] * size[1])
 
 
 def _correlate(x: Array, spectra: Array, size: Pair) -> Array:

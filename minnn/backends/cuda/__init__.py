@@ -1,29 +1,26 @@
-"""The primitives as numba.cuda kernels, for ``"cuda"`` and ``"sim"``. Mirrors ``cpu/``."""
+"""The primitives as numba.cuda kernels, for ``"cuda"`` and ``"sim"``."""
 
-from minnn.backends.cuda.conv import CONVOLUTIONS, choose_convolution
-from minnn.backends.cuda.elementwise import astype, copy_into, map, map_in_place
-from minnn.backends.cuda.layout import (
+from minnn.backends.cuda.conv import CONVOLUTIONS, PAD_COPIES, choose_convolution, pad
+from minnn.backends.cuda.elementwise import copy_into, map, update
+from minnn.backends.cuda.layout import check_range, one_hot, positions_like, put_rows, take_rows
+from minnn.backends.cuda.matmul import matmul
+from minnn.backends.cuda.pool import max_pool
+from minnn.backends.cuda.reduce import find, reduce
+from minnn.backends.cuda.softmax import softmax
+from minnn.backends.runtime.common import (
+    astype,
     broadcast_to,
-    check_range,
     empty_like,
     from_host,
     full,
     full_like,
-    positions_like,
-    put_rows,
-    reshape,
     synchronize,
-    take_rows,
     to_host,
 )
-from minnn.backends.cuda.matmul import matmul
-from minnn.backends.cuda.pool import max_pool
-from minnn.backends.cuda.reduce import find, reduce
-from minnn.backends.cuda.softmax import cross_entropy, softmax
 
 __all__ = [
-    "CONVOLUTIONS", "astype", "broadcast_to", "check_range", "choose_convolution", "copy_into",
-    "cross_entropy", "empty_like", "find", "from_host", "full", "full_like", "map", "map_in_place",
-    "matmul", "max_pool", "positions_like", "put_rows", "reduce", "reshape",
-    "softmax", "synchronize", "take_rows", "to_host",
+    "CONVOLUTIONS", "PAD_COPIES", "astype", "broadcast_to", "check_range", "choose_convolution",
+    "copy_into", "empty_like", "find", "from_host", "full", "full_like", "map", "matmul",
+    "max_pool", "one_hot", "pad", "positions_like", "put_rows", "reduce", "softmax", "synchronize",
+    "take_rows", "to_host", "update",
 ]  # fmt: skip

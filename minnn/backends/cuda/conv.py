@@ -11,7 +11,6 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from minnn.backends.cuda import layout
 from minnn.backends.cuda.language import (
     THREADS,
     Cells,
@@ -35,12 +34,22 @@ from minnn.backends.cuda.tiles import (
     spot,
 )
 from minnn.backends.interface import Convolution, Shape, Window
+from minnn.backends.runtime import common
 from minnn.backends.runtime.array import DeviceArray
 
 #: A thread of the implicit product computes this many pixels, so a block computes PIXELS.
 EACH = 4
 PIXELS = SIDE * EACH
 PADDED_PIXELS = PIXELS + SKEW
+PAD_COPIES = False
+
+
+def pad(x: DeviceArray, shape: Shape, inside: tuple[Any, ...]) -> DeviceArray:
+    if shape == x.shape:
+        return x
+    padded = common.full_like(x, 0, shape)
+    x.runtime.copy_into(padded[inside], x)
+    return padded
 
 
 def _windows(x: DeviceArray, window: Window) -> DeviceArray:
@@ -69,7 +78,7 @@ def convolve_directly(out: Cells, windows: Cells, weight: Cells, bias: Cells) ->
 
 def direct(x: DeviceArray, weight: DeviceArray, bias: Any, window: Window) -> DeviceArray:
     """The definition, with every operand read straight from global memory."""
-    out = layout.empty_like(x, (x.shape[0], weight.shape[0], *window.places(x.shape)))
+    out = common.empty_like(x, (x.shape[0], weight.shape[0], *window.places(x.shape)))
     arguments = out, _windows(x, window), weight, or_zero(bias, x).broadcast_to(weight.shape[:1])
     x.runtime.launch(convolve_directly, blocks(out.size), THREADS, *arguments)
     return out
@@ -148,7 +157,7 @@ def implicit_gemm(x: DeviceArray, weight: DeviceArray, bias: Any, window: Window
     """
     samples, filters, places = x.shape[0], weight.shape[0], window.places(x.shape)
     each, grid = _implicit_plan(x.shape, weight.shape, window)
-    out = layout.empty_like(x, (grid[1], samples, filters, math.prod(places)))
+    out = common.empty_like(x, (grid[1], samples, filters, math.prod(places)))
     x.runtime.launch(
         implicit_product_of(each), grid, (SIDE, SIDE),
         out, or_zero(bias, x).broadcast_to((filters,)),

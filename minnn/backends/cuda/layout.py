@@ -1,50 +1,14 @@
-"""Making, moving and indexing device arrays."""
+"""Indexing device arrays, and checking indices."""
 
 import math
 from typing import Any
 
 import numpy as np
-from numpy.typing import NDArray
 
-from minnn.backends.cuda.elementwise import copy_into
 from minnn.backends.cuda.language import THREADS, Cells, blocks, cuda, divide
-from minnn.backends.interface import Shape
-from minnn.backends.runtime import RUNTIMES
+from minnn.backends.interface import Array
 from minnn.backends.runtime.array import DeviceArray
-
-
-def from_host(values: NDArray[Any], device: str) -> DeviceArray:
-    return RUNTIMES[device].upload(values)
-
-
-def to_host(x: DeviceArray) -> NDArray[Any]:
-    return x.runtime.download(x)
-
-
-def synchronize(device: str) -> None:
-    RUNTIMES[device].synchronize()
-
-
-def full(shape: Shape, value: Any, dtype: np.dtype[Any], device: str) -> DeviceArray:
-    result = RUNTIMES[device].empty(shape, dtype)
-    copy_into(result, dtype.type(value))
-    return result
-
-
-def empty_like(x: DeviceArray, shape: Shape | None = None) -> DeviceArray:
-    return x.runtime.empty(x.shape if shape is None else shape, x.dtype)
-
-
-def full_like(x: DeviceArray, value: Any, shape: Shape | None = None) -> DeviceArray:
-    return full(x.shape if shape is None else shape, value, x.dtype, x.device)
-
-
-def reshape(x: DeviceArray, shape: Shape) -> DeviceArray:
-    return x.reshape(shape)
-
-
-def broadcast_to(x: DeviceArray, shape: Shape) -> DeviceArray:
-    return x.broadcast_to(shape)
+from minnn.backends.runtime.common import empty_like
 
 
 @cuda.jit
@@ -56,7 +20,7 @@ def count_up(out: Cells) -> None:
 
 
 def positions_like(x: DeviceArray) -> DeviceArray:
-    result = x.runtime.empty((x.size,), np.dtype(np.uint32))
+    result: DeviceArray = x.runtime.empty((x.size,), np.dtype(np.uint32))
     x.runtime.launch(count_up, blocks(x.size), THREADS, result)
     return result.reshape(x.shape)
 
@@ -118,3 +82,23 @@ def watch_range(alarm: Cells, code: int, x: Cells, low: int, high: int) -> None:
 def check_range(x: DeviceArray, low: int, high: int, error: Exception) -> None:
     arguments = *x.runtime.alarm(error), x.reshape(-1), np.int64(low), np.int64(high)
     x.runtime.launch(watch_range, blocks(x.size), THREADS, *arguments)
+
+
+@cuda.jit
+def mark_labels(out: Cells, labels: Cells, alarm: Cells, code: int) -> None:
+    """Each thread writes one element. A bad label gives a row of zeros, which teaches nothing."""
+    i = cuda.grid(1)
+    if i < out.size:
+        row, column = divide(i, out.shape[1])
+        out[row, column] = 1 if labels[row] == column else 0
+        if column == 0 and not 0 <= labels[row] < out.shape[1]:
+            cuda.atomic.max(alarm, 0, code)
+
+
+def one_hot(labels: DeviceArray, classes: int, dtype: np.dtype[Any], error: Exception) -> Array:
+    runtime = labels.runtime
+    out = runtime.empty((labels.size, classes), dtype)
+    runtime.launch(
+        mark_labels, blocks(out.size), THREADS, out, labels.reshape(-1), *runtime.alarm(error)
+    )
+    return out.reshape((*labels.shape, classes))

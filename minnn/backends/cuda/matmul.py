@@ -10,7 +10,6 @@ from typing import Any
 
 import numpy as np
 
-from minnn.backends.cuda import layout
 from minnn.backends.cuda.language import Cells, blocks, cuda, divide, int32, uint32
 from minnn.backends.cuda.reduce import reduce
 from minnn.backends.cuda.tiles import (
@@ -25,6 +24,7 @@ from minnn.backends.cuda.tiles import (
     spot,
 )
 from minnn.backends.interface import Shape
+from minnn.backends.runtime import common
 from minnn.backends.runtime.array import DeviceArray
 
 PADDED_SIDE = SIDE + SKEW
@@ -131,7 +131,6 @@ def matmul(
     a: DeviceArray,
     b: DeviceArray,
     bias: DeviceArray | None = None,
-    like: DeviceArray | None = None,
     *,
     rung: tuple[int, int] | None = None,
 ) -> DeviceArray:
@@ -139,10 +138,10 @@ def matmul(
     stack = () if a.ndim == b.ndim == 2 else np.broadcast_shapes(a.shape[:-2], b.shape[:-2])
     batch, (rows, inner), columns = math.prod(stack), a.shape[-2:], b.shape[-1]
     if not batch * rows * columns:
-        return layout.empty_like(a, (*stack, rows, columns))
+        return common.empty_like(a, (*stack, rows, columns))
     each, parts = rung or plan(batch, rows, inner, columns, a.dtype.itemsize)
     kernel = shared_tiles if each == 1 else register_tiles_of(each)
-    out = layout.empty_like(a, (parts, batch, rows, columns))
+    out = common.empty_like(a, (parts, batch, rows, columns))
     a.runtime.launch(
         kernel, (_tiles(batch, rows, columns, each), parts), (SIDE, SIDE),
         out, _stacked(a, stack).swapaxes(1, 2), _stacked(b, stack),

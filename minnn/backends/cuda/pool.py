@@ -2,9 +2,9 @@
 
 import numpy as np
 
-from minnn.backends.cuda import layout
 from minnn.backends.cuda.language import THREADS, Cells, blocks, cuda, divide, unravel
 from minnn.backends.interface import Gradient, Pair, Window
+from minnn.backends.runtime import common
 from minnn.backends.runtime.array import DeviceArray
 
 
@@ -46,18 +46,16 @@ def to_winners(
         out[sample, channel, y, across] = total
 
 
-def max_pool(
-    x: DeviceArray, window: Window, padding: Pair, training: bool
-) -> tuple[DeviceArray, Gradient]:
+def max_pool(x: DeviceArray, window: Window, padding: Pair) -> tuple[DeviceArray, Gradient]:
     runtime, shape = x.runtime, x.shape
     places = window.places((shape[2] + 2 * padding[0], shape[3] + 2 * padding[1]))
-    out = layout.empty_like(x, (*shape[:2], *places))
+    out = common.empty_like(x, (*shape[:2], *places))
     winners = runtime.empty(out.shape, np.dtype(np.int32))
     geometry = [np.int64(number) for number in (*window.kernel, *window.stride, *padding)]
     runtime.launch(max_of_window, blocks(out.size), THREADS, out, winners, x, *geometry)
 
     def gradient(grad: DeviceArray) -> DeviceArray:
-        result = layout.empty_like(grad, shape)
+        result = common.empty_like(grad, shape)
         runtime.launch(to_winners, blocks(result.size), THREADS, result, winners, grad, *geometry)
         return result
 

@@ -15,7 +15,9 @@ from minnn.backends.cuda import elementwise, layout
 from minnn.backends.cuda.generate import device_function
 from minnn.backends.cuda.language import THREADS, Cells, blocks, cuda, divide
 from minnn.backends.interface import Shape
+from minnn.backends.runtime import common
 from minnn.backends.runtime.array import DeviceArray
+from minnn.backends.runtime.trace import traced
 
 #: The most terms that one thread folds by itself, unless that would take over MAX_PARTS parts.
 RUN = 64
@@ -72,7 +74,7 @@ def reduce(combine: np.ufunc, x: DeviceArray, axes: Shape) -> DeviceArray:
     if shape == x.shape:
         return x
     if not x.size:
-        return layout.full_like(x, 0, shape)
+        return common.full_like(x, 0, shape)
     kept_axes = [axis for axis in range(x.ndim) if axis not in axes]
     before = list(range(kept_axes[0])) if kept_axes else []
     after = [axis for axis in sorted(axes) if axis not in before]
@@ -80,13 +82,13 @@ def reduce(combine: np.ufunc, x: DeviceArray, axes: Shape) -> DeviceArray:
     terms = x.size // kept
     grouped = x.transpose(before + kept_axes + after).reshape((outer, kept, terms // outer))
 
-    by_thread, by_block = kernels(device_function(combine, (x.dtype, x.dtype)).function)
+    by_thread, by_block = kernels(device_function(traced(combine, (x.dtype, x.dtype))))
     # Neighbouring threads should read neighbouring memory.
     if terms <= RUN or (kept >= 32 and grouped.strides[1] == 1):
         kernel, grid, parts = by_thread, blocks(kept), min(blocks(terms, RUN), MAX_PARTS)
     else:
         kernel, grid, parts = by_block, kept, min(blocks(terms, RUN * THREADS), MAX_PARTS)
-    out = layout.empty_like(x, (parts, kept))
+    out = common.empty_like(x, (parts, kept))
     x.runtime.launch(kernel, (grid, parts), THREADS, out, grouped, _neutral(combine, x.dtype))
     return reduce(combine, out, (0,)).reshape(shape)
 

@@ -1,4 +1,4 @@
-"""Softmax, and the cross-entropy that is fused with it.
+"""Softmax.
 
 Each row takes three passes: find the largest score, add up the exponentials of the scores minus
 that (which cannot overflow), and normalise. The softmax kernels see x as (outer, length, inner).
@@ -8,9 +8,8 @@ import math
 
 import numpy as np
 
-from minnn.backends.cuda import layout
 from minnn.backends.cuda.language import THREADS, Cells, blocks, cuda, divide
-from minnn.backends.cuda.reduce import reduce
+from minnn.backends.runtime import common
 from minnn.backends.runtime.array import DeviceArray
 
 #: Rows up to this length get one thread each, and longer ones a whole block.
@@ -75,43 +74,10 @@ def softmax_by_block(out: Cells, x: Cells, sign: float, beta: float, log: bool) 
 def softmax(x: DeviceArray, axis: int, beta: float, log: bool) -> DeviceArray:
     length, real = x.shape[axis], x.dtype.type
     shape = math.prod(x.shape[:axis]), length, math.prod(x.shape[axis + 1 :])
-    rows, out = x.size // length, layout.empty_like(x, shape)
+    rows, out = x.size // length, common.empty_like(x, shape)
     kernel, grid = (
         (softmax_by_thread, blocks(rows)) if length <= SHORT else (softmax_by_block, rows)
     )
     settings = real(math.copysign(1, beta)), real(abs(beta)), np.bool_(log)
     x.runtime.launch(kernel, grid, THREADS, out, x.reshape(shape), *settings)
     return out.reshape(x.shape)
-
-
-@cuda.jit
-def cross_entropy_by_thread(
-    losses: Cells, grad: Cells, logits: Cells, labels: Cells, alarm: Cells, code: int
-) -> None:
-    """Each thread does one row: its share of the mean loss, and its gradient."""
-    row, real = cuda.grid(1), grad.dtype.type
-    rows, classes = logits.shape
-    if row < rows:
-        label, share = labels[row], real(1) / real(rows)
-        if not 0 <= label < classes:
-            alarm[0] = code
-            label, share = 0, real(0)  # nothing is learnt from this row in the meantime
-        peak = logits[row, 0]
-        for i in range(1, classes):
-            peak = max(peak, logits[row, i])
-        total = real(0)
-        for i in range(classes):
-            total += math.exp(logits[row, i] - peak)
-        losses[row] = (math.log(total) - (logits[row, label] - peak)) * share
-        for i in range(classes):
-            probability = math.exp(logits[row, i] - peak) / total
-            grad[row, i] = (probability - real(1) if i == label else probability) * share
-
-
-def cross_entropy(
-    logits: DeviceArray, labels: DeviceArray, error: Exception
-) -> tuple[DeviceArray, DeviceArray]:
-    losses, grad = layout.empty_like(logits, labels.shape), layout.empty_like(logits)
-    arguments = losses, grad, logits, labels, *logits.runtime.alarm(error)
-    logits.runtime.launch(cross_entropy_by_thread, blocks(labels.size), THREADS, *arguments)
-    return reduce(np.add, losses, (0,)).reshape(()), grad

@@ -4,10 +4,10 @@ from typing import Any
 
 import numpy as np
 
-from minnn.backends.cuda import elementwise
 from minnn.backends.interface import Shape
 from minnn.backends.runtime import RUNTIMES
 from minnn.backends.runtime.array import DeviceArray
+from minnn.backends.runtime.common import astype
 from minnn.errors import DeviceError
 
 
@@ -30,9 +30,7 @@ def launch_user_kernel(
         )
     outputs = [runtime.empty(shape, dtype) for shape in shapes]
     # The kernel gets row-major copies, so that not even a wrong one can change a tensor.
-    arguments = [
-        elementwise.astype(x, x.dtype) if isinstance(x, DeviceArray) else x for x in inputs
-    ]
+    arguments = [astype(x, x.dtype) if isinstance(x, DeviceArray) else x for x in inputs]
     for argument in arguments:
         if isinstance(argument, DeviceArray):
             runtime.protect(argument)

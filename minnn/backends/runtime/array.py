@@ -1,16 +1,13 @@
 """An array in device memory."""
 
+import functools
 import math
 import operator
 from collections.abc import Sequence
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 from minnn.backends.interface import Shape
 from minnn.dtypes import DType
-
-if TYPE_CHECKING:
-    from minnn.backends.runtime.base import Runtime
-    from minnn.backends.runtime.memory import Buffer
 
 
 class DeviceArray:
@@ -20,18 +17,22 @@ class DeviceArray:
     handed the strides with the array, so ``matmul(a.T, b)`` copies nothing.
     """
 
-    __slots__ = ("buffer", "device", "dtype", "ndim", "offset", "shape", "size", "strides")
+    __slots__ = (
+        "buffer", "device", "dtype", "ndim", "offset", "runtime", "shape", "size", "strides",
+    )  # fmt: skip
 
     def __init__(
-        self, buffer: Buffer, dtype: DType, shape: Shape, strides: Shape, offset: int = 0
+        self, buffer: Any, dtype: DType, shape: Shape, strides: Shape, offset: int = 0
     ) -> None:
-        self.buffer, self.dtype, self.device = buffer, dtype, buffer.runtime.device
+        self.buffer, self.dtype, self.runtime = buffer, dtype, buffer.runtime
+        self.device: str = buffer.runtime.device
         self.shape, self.strides, self.offset = shape, strides, offset
         self.ndim, self.size = len(shape), math.prod(shape)
 
     @property
-    def runtime(self) -> Runtime:
-        return self.buffer.runtime
+    def base(self) -> Any:
+        """NumPy's name for the memory that an array is a view of."""
+        return self.buffer
 
     def view(self, shape: Sequence[int], strides: Sequence[int], shift: int = 0) -> DeviceArray:
         return DeviceArray(
@@ -93,6 +94,8 @@ class DeviceArray:
         """A view if strides can describe the new shape, and otherwise a copy."""
         if isinstance(shape, int):
             shape = (self.size if shape == -1 else shape,)
+        if shape == self.shape:
+            return self
         if self.size <= 1 or self.strides == row_major(self.shape):
             return self.view(shape, row_major(shape))
         lengths, (steps,) = merge_axes(self.shape, [self.strides])
@@ -110,11 +113,12 @@ class DeviceArray:
         """The same elements side by side in row-major order: this array, if they already are."""
         if self.size <= 1 or merge_axes(self.shape, [self.strides])[1] == [[1]]:
             return self.view(self.shape, row_major(self.shape))
-        from minnn.backends.cuda.elementwise import astype  # which builds on this class
+        copy: DeviceArray = self.runtime.empty(self.shape, self.dtype)
+        self.runtime.copy_into(copy, self)
+        return copy
 
-        return astype(self, self.dtype)
 
-
+@functools.lru_cache(maxsize=4096)
 def row_major(shape: Shape) -> Shape:
     strides, step = [], 1
     for length in reversed(shape):

@@ -1,12 +1,9 @@
 """The buffer pool. Asking the driver for memory is slow, and every step asks for the same."""
 
 from collections import defaultdict
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 from minnn.dtypes import DType
-
-if TYPE_CHECKING:
-    from minnn.backends.runtime.base import Runtime
 
 
 class Memory:
@@ -43,13 +40,14 @@ class Buffer:
     Kernels may still be queued on it then. That is safe, since its next user queues behind them.
     """
 
-    __slots__ = ("memory", "nbytes", "runtime", "shelf", "size")
+    __slots__ = ("memory", "nbytes", "private", "runtime", "shelf", "size")
 
     def __init__(
-        self, runtime: Runtime, memory: Memory, shelf: list[Memory], size: int, nbytes: int
+        self, runtime: Any, memory: Memory, shelf: list[Memory], size: int, nbytes: int
     ) -> None:
         self.runtime, self.memory, self.shelf = runtime, memory, shelf
         self.size, self.nbytes = size, nbytes
+        self.private = False  # whether it is a replay's, which an update may overwrite
         pool = runtime.pool
         pool.bytes_in_use += nbytes
         pool.peak_bytes = max(pool.peak_bytes, pool.bytes_in_use)

@@ -1,4 +1,4 @@
-"""From a NumPy formula to the scalar code that one GPU thread runs.
+"""From a NumPy formula to the code that a kernel runs for one element.
 
 The formula is called on ``Symbol`` objects in place of arrays. NumPy hands every operation on them
 back to us, and we write it down as one line. ``1 / (1 + np.exp(-x))`` becomes::
@@ -12,9 +12,11 @@ Every literal and every line is cast, because Numba would otherwise widen float3
 """
 
 import inspect
+import itertools
+import linecache
 from collections.abc import Sequence
 from dataclasses import dataclass, field
-from typing import Any, NoReturn
+from typing import Any, NamedTuple, NoReturn
 
 import numpy as np
 from numpy.lib.mixins import NDArrayOperatorsMixin
@@ -23,18 +25,21 @@ from minnn.backends.interface import Formula
 from minnn.dtypes import FLOAT32, FLOAT64, NUMBERS, DType
 
 _OPERATORS = {
-    "add": "+", "subtract": "-", "multiply": "*", "divide": "/", "power": "**",
+    "add": "+", "subtract": "-", "multiply": "*", "divide": "/",
     "less": "<", "less_equal": "<=", "equal": "==", "not_equal": "!=", "greater_equal": ">=",
     "greater": ">", "bitwise_and": "&", "bitwise_or": "|", "bitwise_xor": "^", "right_shift": ">>",
     "logical_and": "and", "logical_or": "or",
 }  # fmt: skip
 _MATH = "exp expm1 log log1p log2 log10 sqrt sin cos tan sinh cosh tanh isnan isinf isfinite"
 
+#: The types that traced code names.
+TYPES = ("float32", "float64", "int8", "uint8", "int32", "uint32", "int64", "boolean")
 #: The scalar code for each NumPy function. Python's own max and min would drop a NaN.
 TEMPLATES = {
     **{name: f"{{0}} {sign} {{1}}" for name, sign in _OPERATORS.items()},
     **{name: f"math.{name}({{0}})" for name in _MATH.split()},
     **{f"arc{name}": f"math.a{name}({{0}})" for name in ("sin", "cos", "tan", "sinh", "tanh")},
+    "power": "{0} * {0} if {1} == {type}(2) else {0} if {1} == {type}(1) else {0} ** {1}",
     "negative": "-{0}",
     "positive": "{0}",
     "absolute": "abs({0})",
@@ -50,21 +55,39 @@ TEMPLATES = {
 }
 
 
+class Traced(NamedTuple):
+    """A formula as the source of ``def formula(...)``, which takes the arguments ``reads``."""
+
+    name: str  # for its kernel
+    lines: tuple[str, ...]
+    arguments: tuple[str, ...]
+    reads: tuple[int, ...]  # counted by position
+    dtypes: tuple[DType, ...]  # of its results
+
+
 @dataclass
 class Program:
-    """A traced formula. Arguments are counted by position."""
+    """The lines that have been written down so far."""
 
     wide: bool  # whether any argument is float64; if none is, no line may be
-    names: list[str] = field(default_factory=list)
     lines: list[str] = field(default_factory=list)
     reads: set[int] = field(default_factory=set)
-    writes: dict[int, str] = field(default_factory=dict)  # the last value stored in an argument
-    result: Symbol | None = None
 
     def emit(self, code: str, dtype: DType) -> Symbol:
         name = f"t{len(self.lines)}"
         self.lines.append(f"{name} = {type_name(dtype)}({code})")
         return Symbol(self, name, dtype)
+
+    def whole_power(self, base: str, exponent: str) -> str:
+        """Square and multiply. Numba's own power of two integers may go through float64."""
+        power, factor, bits = (f"{letter}{len(self.lines)}_" for letter in "pfb")
+        self.lines += [
+            f"{power}, {factor}, {bits} = 1, {base}, {exponent}",
+            f"while {bits} > 0:",
+            f"    {power} *= {factor} if {bits} & 1 else 1",
+            f"    {factor}, {bits} = {factor} * {factor}, {bits} >> 1",
+        ]
+        return power
 
     def narrowed(self, dtype: DType) -> DType:
         """The float64 or float16 that NumPy would choose is float32 in a kernel, unless wide."""
@@ -73,7 +96,7 @@ class Program:
     def code(self, value: Any, dtype: DType) -> str:
         """The code for a symbol or a number, as ``dtype``."""
         if isinstance(value, Symbol):
-            if value.position is not None and value.position not in self.writes:
+            if value.position is not None:
                 self.reads.add(value.position)
             return value.name if value.dtype == dtype else f"{type_name(dtype)}({value.name})"
         if not isinstance(value[()] if isinstance(value, np.ndarray) else value, NUMBERS):
@@ -98,15 +121,18 @@ class Symbol(NDArrayOperatorsMixin):
         if name.startswith("logical") or (name == "invert" and dtype.kind == "b"):
             name, types = name.replace("invert", "logical_not"), [dtype] * len(inputs)
         operands = [program.code(value, kind) for value, kind in zip(inputs, types, strict=True)]
+        code = TEMPLATES[name].format(*operands, type=type_name(dtype))
         if name == "power" and type(inputs[1]) is int and inputs[1] > 0:
-            operands[1] = str(inputs[1])  # Numba turns a literal exponent into multiplications
-        result = program.emit(TEMPLATES[name].format(*operands, type=type_name(dtype)), dtype)
+            code = f"{operands[0]} ** {inputs[1]}"  # Numba turns this into multiplications
+        elif name == "power" and dtype.kind != "f":
+            code = program.whole_power(*operands)
+        result = program.emit(code, dtype)
         if "out" not in options:
             return result
-        target: Symbol = options["out"][0]  # `m *= beta` arrives here too
-        target.name = result.astype(target.dtype).name
+        target: Symbol = options["out"][0]  # as in `y *= 2`
         if target.position is not None:
-            program.writes[target.position] = target.name
+            _refuse("changes its input in place", "write x = x * 2, not x *= 2")
+        target.name = result.astype(target.dtype).name
         return target
 
     def __array_function__(self, function: Any, types: Any, args: Any, options: Any) -> Any:
@@ -157,25 +183,60 @@ class Symbol(NDArrayOperatorsMixin):
         _refuse(f"uses .{name}", "it sees one element at a time; for more, write a minnn.Function")
 
 
-def trace(formula: Formula, dtypes: Sequence[DType | None], in_place: bool = False) -> Program:
-    """Trace ``formula`` on arguments of these types. A type of None passes None itself."""
-    program = Program(wide=any(dtype is not None and dtype == FLOAT64 for dtype in dtypes))
-    program.names = _argument_names(formula, len(dtypes))
-    symbols = [
-        None if dtype is None else Symbol(program, name, dtype, position)
-        for position, (name, dtype) in enumerate(zip(program.names, dtypes, strict=True))
-    ]
-    result = formula(*symbols)
-    if in_place:
-        return program
-    if program.writes:
-        _refuse("changes its input in place", "write x = x * 2, not x *= 2")
-    if not isinstance(result, Symbol):  # a constant, such as the derivative of a straight line
+_traced: dict[Any, Traced] = {}
+
+
+def traced(formula: Formula, dtypes: tuple[DType, ...]) -> Traced:
+    """Trace ``formula`` on arguments of these types, once for each list of types.
+
+    A closure, which is how a user's formula gets here, is traced every time: the values that it
+    refers to may have changed, and "cpu" would see that.
+    """
+    if getattr(formula, "__closure__", None):
+        return trace(formula, dtypes)
+    key = getattr(formula, "__code__", formula), dtypes
+    if (found := _traced.get(key)) is None:
+        found = _traced[key] = trace(formula, dtypes)
+    return found
+
+
+def trace(formula: Formula, dtypes: Sequence[DType]) -> Traced:
+    program, names = Program(wide=FLOAT64 in dtypes), _argument_names(formula, len(dtypes))
+    returned = formula(*[Symbol(program, names[n], dtype, n) for n, dtype in enumerate(dtypes)])
+    results = []
+    for result in returned if isinstance(returned, tuple) else [returned]:
         if result is None:
             _refuse("returns nothing", "end it with a return")
-        result = program.emit(program.code(result, FLOAT32), FLOAT32)
-    program.result = result.astype(result.dtype)
-    return program
+        if not isinstance(result, Symbol):  # a constant, such as the derivative of a straight line
+            result = program.emit(program.code(result, FLOAT32), FLOAT32)
+        results.append(result.astype(result.dtype))
+    reads = sorted(program.reads)
+    lines = (
+        f"def formula({', '.join(names[position] for position in reads)}):",
+        *(f"    {line}" for line in program.lines),
+        f"    return {', '.join(result.name for result in results)}",
+    )
+    types = tuple(result.dtype for result in results)
+    return Traced(_kernel_name(formula), lines, tuple(names), tuple(reads), types)
+
+
+def define(name: str, lines: Sequence[str], names: dict[str, Any]) -> Any:
+    """Run generated source, and file it where tracebacks, ``explain`` and the simulator find it."""
+    source, file = [f"{line}\n" for line in lines], f"<generated {name} {next(_files)}>"
+    linecache.cache[file] = (0, None, source, file)
+    namespace = {**names, "__name__": __name__}
+    exec(compile("".join(source), file, "exec"), namespace)
+    return namespace[name]
+
+
+_files = itertools.count()
+
+
+def _kernel_name(formula: Formula) -> str:
+    """A lambda takes the name of the op that it stands in."""
+    path = getattr(formula, "__qualname__", type(formula).__name__).split(".<locals>.")
+    name = path[0].rpartition(".")[2].strip("_<>")
+    return f"{name}_backward_kernel" if len(path) > 2 else f"{name}_kernel"
 
 
 def type_name(dtype: DType) -> str:
@@ -204,7 +265,7 @@ def _kind(value: Any) -> Any:
 
 
 def _refuse_function(name: str) -> NoReturn:
-    known = ", ".join(sorted({*TEMPLATES, "where", "clip"} - set(_OPERATORS)))
+    known = ", ".join(sorted({*TEMPLATES, "where", "clip"} - {*_OPERATORS, "power"}))
     _refuse(f"calls {name}", f"use operators and NumPy's {known}; or write a minnn.Function")
 
 

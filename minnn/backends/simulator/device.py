@@ -17,6 +17,7 @@ from numba import from_dtype, types
 from numba.core.errors import NumbaError
 from numpy.typing import NDArray
 
+from minnn.backends.cuda.elementwise import copy_into
 from minnn.backends.runtime.array import DeviceArray
 from minnn.backends.runtime.base import MAX_THREADS, Launch, Runtime
 from minnn.backends.runtime.memory import Memory
@@ -34,6 +35,7 @@ STRETCH = 256
 
 class Simulator(Runtime):
     device = "sim"
+    copy_into = staticmethod(copy_into)
     _seats = np.empty(MAX_THREADS * SEAT_WORDS, np.int64)
 
     def _allocate(self, capacity: int, dtype: DType) -> Global:
@@ -194,3 +196,7 @@ def _explain(launch: Launch, machine: Any) -> str:
     block = tuple(int(machine[f"blockIdx_{axis}"]) for axis in "xyz")
     where = f"kernel {launch.name}, block {block}, thread {coordinates(machine['culprit'])}"
     return f"{where}: {problem}\n  {describe(site)}"
+
+
+def open_runtime() -> Simulator:
+    return Simulator()
