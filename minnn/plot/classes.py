@@ -10,9 +10,10 @@ from minnn import nn
 from minnn.errors import ShapeError
 from minnn.nn.summary import home
 from minnn.plot.canvas import legend, literal, new_figure, points, read, style, whole
-from minnn.plot.verdicts import are_labels, class_names, probabilities, threshold, true_labels
+from minnn.plot.verdicts import are_labels, class_names, probabilities, true_labels
 from minnn.tensor import Operand, Tensor
 from minnn.training import predict
+from minnn.training.measure import threshold
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes

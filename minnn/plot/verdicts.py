@@ -6,18 +6,10 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from minnn import nn
 from minnn.errors import ShapeError
 from minnn.functional.elementwise import sigmoid
 from minnn.functional.network import softmax
 from minnn.plot.canvas import read
-
-
-def threshold(model: nn.Layer) -> float | None:
-    """Above what a single output says "yes", if the model's last layer settles that."""
-    while isinstance(model, nn.Sequential) and len(model):
-        model = model[-1]
-    return 0.5 if isinstance(model, nn.Sigmoid) else 0 if isinstance(model, nn.Linear) else None
 
 
 def probabilities(name: str, scores: object, logits: bool | None) -> NDArray[Any]:
