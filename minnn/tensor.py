@@ -589,9 +589,9 @@ def _stacked(items: Sequence[Any]) -> Tensor:
 
 def carries_gradient(data: object) -> bool:
     """Whether ``data`` is, or holds, a tensor whose gradient must not be dropped."""
-    if isinstance(data, list | tuple | deque):
-        return any(map(carries_gradient, data))
-    return isinstance(data, Tensor) and data._node is not None and recording.get()
+    if isinstance(data, Tensor):
+        return data._node is not None and recording.get()
+    return isinstance(data, (list, tuple, deque)) and any(map(carries_gradient, data))
 
 
 def promote(*operands: Any, floats: bool = False, beside_tensor: bool = False) -> list[Any]:
