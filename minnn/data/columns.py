@@ -9,115 +9,128 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from minnn.data.sheet import NO_VALUE, is_number
+from minnn.data.sheet import NO_VALUE, is_number, tidy
 
 FEW = 50  # the most values that a text column may have and still be encoded unasked
-NUMBER_LIKE = re.compile(r"\W*\d[\W\d]*( \w{1,3})?")  # $5, 12%, 1 234, 2024-01-31, 5 kg
-
-
-@dataclass
-class Column:
-    """Numbers, or positions in ``labels``. NaN stands for an empty cell."""
-
-    values: NDArray[Any]
-    labels: list[str] | None = None
-    ready: bool = False  # whether the first reading, as numbers, has put it in its place
-
-    @property
-    def empty(self) -> NDArray[np.bool_]:
-        if self.ready:
-            return np.zeros(len(self.values), bool)
-        return np.asarray(np.isnan(self.values))
-
-    def as_features(self, rows: slice | NDArray[np.bool_]) -> NDArray[Any]:
-        """Those rows as a 0/1 column for each label, or as one column with its mean in the gaps."""
-        values = self.values[rows, None]
-        if self.labels:
-            return np.asarray(values == np.arange(len(self.labels)))
-        return np.where(np.isnan(values), np.nanmean(values), values)
+# $5, EUR 5, 12%, 1 234, 2024-01-31, 12kg and 5 km/h are quantities. 3rd and >50K are labels.
+QUANTITY = re.compile(
+    r"(?:[A-Z]{3} |[A-Z]*\$|[^\w<>])*(\d[\W\d]*+)(?!(?:st|nd|rd|th)\b)\S*", re.DOTALL
+)
+KEEP = "name the column in categorical= to keep its labels as they are"
 
 
 class UnusableError(ValueError):
     """Why a column cannot be loaded as it is."""
 
 
-def from_text(
-    cells: Sequence[str], lines: Sequence[int], decimal: str, *, categorical: bool, most: int
-) -> Column:
-    """Read a column that is not plain numbers throughout. It may have ``most`` labels."""
-    tidy = {cell: unicodedata.normalize("NFC", cell.strip()) for cell in set(cells)}
-    cells, distinct = list(map(tidy.__getitem__, cells)), set(tidy.values()) - {""}
-    if not distinct:
-        raise UnusableError("is empty")
-    if categorical:
-        return _encoded(cells, distinct)
-    numbers = {cell: float(cell.replace(",", ".")) for cell in distinct if is_number(cell, decimal)}
-    if numbers or 2 * sum(bool(NUMBER_LIKE.fullmatch(cell)) for cell in distinct) > len(distinct):
-        for line, cell in zip(lines, cells, strict=True):
-            if cell not in numbers and cell.lower() not in NO_VALUE:
-                raise UnusableError(_not_a_number(cell, line))
-        return Column(np.array([numbers.get(cell, np.nan) for cell in cells]))
-    # A few rows cannot show whether their values would repeat.
-    if len(distinct) > min(most, max(5, len(cells) // 2)):
-        raise UnusableError(
-            f"is free text, with {len(distinct)} different values such as {min(distinct)[:40]!r} "
-            "(categorical= would encode them all)"
-        )
-    _check_labels(cells, lines)
-    return _encoded(cells, distinct)
+@dataclass
+class Column:
+    """Numbers with NaN in the gaps, or positions in ``labels`` with -1 in the gaps."""
+
+    values: NDArray[Any]
+    labels: list[str] | None = None
+
+    @property
+    def gaps(self) -> NDArray[np.bool_]:
+        return np.asarray(np.isnan(self.values) if self.labels is None else self.values < 0)
+
+    def as_features(self, rows: slice, mean: float) -> NDArray[Any]:
+        """(features, rows): a 0/1 feature for each label, or the numbers with ``mean`` in gaps."""
+        values = self.values[None, rows]
+        if self.labels:
+            return np.asarray(values == np.arange(len(self.labels))[:, None])
+        return np.where(np.isnan(values), mean, values)
 
 
-def _check_labels(cells: list[str], lines: Sequence[int]) -> None:
-    """Refuse what would become a category of its own by mistake."""
-    fix = "or name the column in categorical= to keep its labels as they are"
-    if cells[-1].lower().rstrip("s:") in ("total", "grand total") and cells[-1] not in cells[:-1]:
-        raise UnusableError(f"ends with {cells[-1]!r} on line {lines[-1]} (delete that row, {fix})")
-    spellings: dict[str, str] = {}
-    for label in dict.fromkeys(filter(None, cells)):
-        first = spellings.setdefault(
-            unicodedata.normalize("NFKC", label).lower().rstrip("."), label
-        )
-        if first != label:
+class Text:
+    """A column of text. Each different cell is examined once, however often it occurs."""
+
+    def __init__(self, categorical: Any, lines: Sequence[int]):
+        self.cells = [tidy(cell) for cell in categorical.categories.tolist()]
+        self.codes, self.lines = categorical.codes, lines  # row i holds cells[codes[i]]
+
+    def first(self, among: set[str]) -> str:
+        """The earliest of these cells and its line, for a message."""
+        row = np.array([cell in among for cell in self.cells])[self.codes].argmax()
+        return f"{self.cells[self.codes[row]][:40]!r} on line {self.lines[row]}"
+
+    def labels(self, keep_all: bool) -> list[str]:
+        """The different values in sorted order, without those that stand for a missing one."""
+        kept = {"None", "none", "NONE", "Na", "-" if "+" in self.cells else ""}  # Na is sodium
+        labels = {c for c in self.cells if keep_all or c in kept or c.lower() not in NO_VALUE}
+        ordered = sorted(labels - {""})
+        return sorted(ordered, key=float) if all(is_number(c, ".") for c in ordered) else ordered
+
+    def as_found(self, decimal: str, categorical: bool, most: int) -> Column:
+        """Numbers or labels, whichever the cells are. There may be ``most`` labels."""
+        labels = self.labels(categorical)
+        if not labels:
+            raise UnusableError("is empty")
+        if categorical:
+            return self.as_labels(labels, categorical)
+        amounts = {match[1] for match in map(QUANTITY.fullmatch, labels) if match}
+        if 2 * len(amounts) > len(labels) or any(is_number(label, decimal) for label in labels):
+            return self.as_numbers(decimal)
+        # A few rows cannot show whether their values would repeat.
+        if len(labels) > min(most, max(5, len(self.codes) // 2)):
             raise UnusableError(
-                f"has {first!r} on line {lines[cells.index(first)]} but {label!r} on line "
-                f"{lines[cells.index(label)]} (spell them alike, {fix})"
+                f"is free text, with {len(labels)} different values such as {labels[0][:40]!r} "
+                "(categorical= would encode them all)"
             )
+        spellings: dict[str, str] = {}
+        for label in labels:
+            if (other := spellings.setdefault(_plain(label), label)) != label:
+                both = f"{self.first({label})} but {self.first({other})}"
+                raise UnusableError(f"has {both} (spell them alike, or {KEEP})")
+        return self.as_labels(labels, categorical)
+
+    def as_labels(self, labels: list[str], categorical: bool) -> Column:
+        position = {label: at for at, label in enumerate(labels)}
+        if new := {c for c in self.labels(categorical) if c not in position}:
+            raise UnusableError(
+                f"has {self.first(new)}, which the table in like= never had (it has "
+                f"{', '.join(map(repr, labels[:20]))}; spell the value as it does, "
+                "or empty the cell)"
+            )
+        positions = np.array([position.get(cell, -1) for cell in self.cells], np.int32)
+        return Column(positions[self.codes], labels)
+
+    def as_numbers(self, decimal: str) -> Column:
+        numbers = {c: c.replace(",", ".") for c in self.cells if is_number(c, decimal)}
+        if odd := {c for c in self.cells if c not in numbers and c.lower() not in NO_VALUE}:
+            marks = [mark for mark in ".," if any(is_number(cell, mark) for cell in odd)]
+            fixes = [f"pass decimal={mark!r} if that is its decimal mark" for mark in marks]
+            for line, code in zip(self.lines[:10], self.codes, strict=False):
+                if self.cells[code] in odd and self.cells[code][0].isalpha() and len(odd) == 1:
+                    fixes.append(f"pass skip_lines={line - 1} if line {line} is the header")
+                    break
+            cure = ", or ".join([*fixes, "mend the cell", KEEP])
+            raise UnusableError(f"has {self.first(odd)}, which is not a plain number ({cure})")
+        whole = all(re.fullmatch(r"[+-]?\d{1,19}", c) and abs(int(c)) < 2**63 for c in self.cells)
+        values = [(int if whole else float)(numbers.get(cell, "nan")) for cell in self.cells]
+        return Column(np.array(values)[self.codes])
 
 
-def _encoded(cells: list[str], distinct: set[str]) -> Column:
-    labels = sorted(distinct)
-    if all(is_number(label, ".") for label in labels):
-        labels.sort(key=float)
-    code = {"": np.nan} | {label: position for position, label in enumerate(labels)}
-    return Column(np.fromiter(map(code.__getitem__, cells), float, len(cells)), labels)
+def _plain(label: str) -> str:
+    """What is left of a label without its case and a final full stop."""
+    return unicodedata.normalize("NFKC", label).lower().rstrip(".")
 
 
-def _not_a_number(cell: str, line: int) -> str:
-    fixes = [
-        f"pass decimal={mark!r} if that is its decimal mark"
-        for mark in ".,"
-        if is_number(cell, mark)
-    ]
-    if line <= 10 and cell.replace(" ", "").isidentifier():
-        fixes.append(f"pass skip_lines={line - 1} if that line is the header")
-    fixes += ["mend the cell", "name the column in categorical= if it holds labels"]
-    return f"has {cell[:40]!r} on line {line}, which is not a plain number ({', or '.join(fixes)})"
+def check_fits(values: NDArray[Any], dtype: np.dtype[Any], lines: Sequence[int]) -> None:
+    if (changed := _changed_by(dtype, values)).any():
+        wider = "" if _changed_by(np.dtype(float), values).any() else " (dtype='float64' can)"
+        line = lines[changed.argmax()]
+        raise UnusableError(f"has a number on line {line} that {dtype} cannot hold exactly{wider}")
 
 
-def last_whole(dtype: np.dtype[Any]) -> int:
-    """Up to here, a float of this type holds each whole number, and no other rounds to it."""
-    return int(2 ** (np.finfo(dtype).nmant + 1) - 1)
-
-
-def changed_by(dtype: np.dtype[Any], values: NDArray[Any]) -> NDArray[np.bool_]:
+@np.errstate(over="ignore", invalid="ignore")
+def _changed_by(dtype: np.dtype[Any], values: NDArray[Any]) -> NDArray[np.bool_]:
     """Which values ``dtype`` would make infinite or, in a column of whole numbers, different."""
-    changed: NDArray[np.bool_] = np.abs(values) > last_whole(dtype)
-    if not changed.any():
-        return changed
-    with np.errstate(over="ignore"):
-        stored = values.astype(dtype)
+    large: NDArray[np.bool_] = np.abs(values) >= 2 ** (np.finfo(dtype).nmant + 1)
+    if not large.any():  # smaller whole numbers are all exact
+        return large
+    stored = values.astype(dtype)
     if (values % 1 > 0).any():
         return np.asarray(np.isinf(stored))
     # From 2**53 on, the digits may have been lost already, in reading.
-    changed &= (stored != values) | (np.abs(values) >= 2**53)
-    return changed
+    return np.asarray(large & ((stored != values) | (np.abs(values) >= 2**53)))

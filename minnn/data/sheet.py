@@ -1,146 +1,257 @@
-"""The layout of a CSV file: its separator, its rows, its decimal mark and its header.
+"""From a CSV file to its cells: the separator, the decimal mark, the header and the rows.
 
-Pandas pads a short row, turns a long one's first cell into an index, and takes any first row for a
-header. So the layout is settled here, and pandas is handed rows that it cannot misread.
+Pandas pads a short row, may cut a long one, and takes any first row for a header. So the layout is
+settled here first, and pandas is left nothing to guess.
 """
 
 import csv
+import os
 import re
+import unicodedata
+from array import array
 from collections import Counter
-from collections.abc import Iterable
-from itertools import compress, pairwise
-from typing import Any
+from collections.abc import Collection, Iterable, Iterator
+from itertools import chain, islice, pairwise
+from typing import Any, TextIO
+
+import numpy as np
+
+from minnn.data.extras import require
 
 SAMPLE = 30  # the rows from which the layout is judged
-NO_VALUE = {"", "na", "n/a", "#n/a", "nan", "null", "none", "?", "-"}  # where a number belongs
+MARKERS = ["", "NA", "N/A", "#N/A", "<NA>", "NaN", "NULL", "None", "?", "-"]  # of a missing number
+NO_VALUE = {marker.lower() for marker in MARKERS}
 NUMBER = {
-    mark: re.compile(rf"[+-]?(\d+[{mark}]?\d*|[{mark}]\d+)([eE][+-]?\d+)?", re.ASCII)
+    mark: re.compile(rf"[+-]?(\d+([{mark}]\d*)?|[{mark}]\d+)([eE][+-]?\d+)?", re.ASCII)
     for mark in ".,"
 }
 THOUSANDS = re.compile(r"[+-]?[1-9]\d{0,2}[.,]\d{3}")
 
 
 class Sheet:
-    """The rows of a table, as text, all with the same number of cells."""
+    """An open file, whose rows all have the same number of cells."""
 
-    def __init__(self, lines: list[str], skip: int, separator: str | None, decimal: str | None):
-        if hint := re.fullmatch(r"sep=([\t -~])\s*", "".join(lines[skip : skip + 1])):  # Excel's
-            skip, separator = skip + 1, separator or hint[1]
-        self.separator = separator or _separator(lines[skip : skip + SAMPLE])
-        self.rows = lines[skip:]
-        self.lines = list(range(skip + 1, len(lines) + 1))  # where each row starts in the file
-        self.unused_columns = 0  # empty ones on the right, which have been cut off
-        self._gather()
-        self.sample = [self.cells(row) for row in self.rows[:SAMPLE]]
+    def __init__(self, file: TextIO, skip: int, separator: str | None, decimal: str | None):
+        self.file, self.start = file, skip + 1  # the line on which the rows begin
+        top = list(islice(filter(str.strip, self._from_line(self.start)), SAMPLE))
+        if hint := re.fullmatch(r"sep=([\t -~])\s*", "".join(top[:1])):  # Excel understands this
+            self.start, separator = self.start + 1, separator or hint[1]
+        self.separator = separator or _separator(top)
+        self._padded = any(self.separator + " " in line for line in top)
+        self._dialect = _reader([], self.separator, strict=True).dialect
+        self.sample = dict(islice(self.rows(), SAMPLE))
+        if not self.sample:
+            raise ValueError("it is empty")
+        self.width = Counter(map(len, self.sample.values())).most_common(1)[0][0]
+        if self.width == 1:
+            raise ValueError("it has only one column; pass the separator, as in separator=':'")
         self.decimal = decimal or self._decimal_mark()
 
-    def cells(self, row: str) -> list[str]:
-        return [cell.strip() for cell in next(_reader([row], self.separator))]
+    def _from_line(self, start: int) -> TextIO:
+        self.file.seek(0)
+        if self.file.read(1) != "\ufeff":  # Excel begins a file with this byte-order mark
+            self.file.seek(0)
+        next(islice(self.file, start - 1, start - 1), None)
+        return self.file
 
-    def _gather(self) -> None:
-        """Make the lines into rows: none blank, none split by a quoted line break, all as wide."""
-        rows, separator = self.rows, self.separator
-        widths = [row.count(separator) + 1 for row in rows]
-        for at in [at for at, row in enumerate(rows) if '"' in row]:
-            if rows[at]:  # unless it has just been joined to the line before it
-                widths[at] = self._join_quoted(at)
-        blank = re.compile(rf'[\s"{re.escape(separator)}]*')
-        filled = [match is None for match in map(blank.fullmatch, rows)]
-        self.rows, self.lines = list(compress(rows, filled)), list(compress(self.lines, filled))
-        if not self.rows:
-            raise ValueError("it is empty")
-        self._check_widths(list(compress(widths, filled)))
-        while all(row.rstrip(" \n").endswith(separator) for row in self.rows):
-            self.rows = [row.rstrip(" \n")[:-1] + "\n" for row in self.rows]
-            self.unused_columns += 1
+    def rows(self, start: int | None = None) -> Iterator[tuple[int, list[str]]]:
+        """The line number and the cells of each row that is not empty."""
+        start = start or self.start
+        lines = enumerate(self._from_line(start), start)
+        for number, line in lines:
+            cells = [tidy(cell) for cell in self._split(number, line, lines)]
+            if any(cells):
+                yield number, cells
 
-    def _join_quoted(self, at: int) -> int:
-        """Quotes may hide separators and line breaks. Gather the row here, and return its width."""
-        following = map(self.rows.__getitem__, range(at, len(self.rows)))
-        reader = _reader(following, self.separator, strict=True)
+    def _split(self, number: int, line: str, later: Iterator[tuple[int, str]]) -> list[str]:
+        """The cells of the row that begins here. A quoted cell may go on in ``later`` lines."""
+        if "\0" in line:  # pandas would cut the cell short there
+            raise ValueError(f"line {number} has a NUL; remove it, or pass the right encoding=")
+        lines = chain([line], (text for _, text in later))
         try:
-            width, span = len(next(reader)), reader.line_num
+            return next(csv.reader(_spaced(lines, self.separator), self._dialect))
         except csv.Error as error:
             raise ValueError(
-                f"line {self.lines[at]} has a quote that does not end with its cell ({error}); "
+                f"line {number} has a quote that does not end with its cell ({error}); "
                 "close it or remove it"
             ) from None
-        self.rows[at : at + span] = ["".join(self.rows[at : at + span])] + [""] * (span - 1)
-        return width
-
-    def _check_widths(self, widths: list[int]) -> None:
-        usual, count = Counter(widths).most_common(1)[0]
-        if count < len(widths):
-            odd = next(at for at, width in enumerate(widths) if width != usual)
-            line, start = self.lines[odd], self.lines[widths.index(usual)]
-            fix = f"If the table starts on line {start}, pass skip_lines={start - 1}; if not, m"
-            raise ValueError(
-                f"line {line} has {widths[odd]} cells where most have {usual}. "
-                f"{fix if line < start else 'M'}end that line: add the missing cells, or "
-                f"put quotes around a cell that holds a {self.separator!r}"
-            )
-        if usual == 1:
-            raise ValueError("it has only one column; pass the separator, as in separator='|'")
 
     def _decimal_mark(self) -> str:
-        cells = {cell for row in self.sample for cell in row}
-        marked = [(mark, c) for mark in ".," for c in cells if mark in c and is_number(c, mark)]
-        # 1,234 and 1.234 may be over a thousand; 1,5 and 0.125 cannot be.
-        if certain := [mark for mark, cell in marked if not THOUSANDS.fullmatch(cell)]:
-            return certain[0]
-        if marked and self.separator == ";":  # the separator of countries that write 1.234,5
-            mark, cell = min(marked)
-            raise ValueError(
-                f"{cell!r} may be a decimal or a whole number. Pass decimal={mark!r}, "
-                "or save the file without thousands separators"
-            )
+        # Semicolons are the separator of the countries that write 1.234,5. There, 1.234 may be
+        # over a thousand, so we read on until a number such as 1,5 or 0.125 settles it.
+        doubt = None
+        for line, cells in self.rows() if self.separator == ";" else self.sample.items():
+            for mark in filter("".join(cells).count, ".,"):
+                for cell in (cell for cell in cells if mark in cell and is_number(cell, mark)):
+                    if not THOUSANDS.fullmatch(cell):
+                        return mark
+                    doubt = doubt or (
+                        f"{cell!r} on line {line} may be a decimal or a whole number. "
+                        f"Pass decimal={mark!r}, or save the file without thousands separators"
+                    )
+        if doubt and self.separator == ";":
+            raise ValueError(doubt)
         return "."
 
-    def has_header(self, target: str | int) -> bool:
+    def take_header(self, header: bool | None, expected: Collection[object]) -> list[str] | None:
+        """The columns' names, if the first row holds them. Afterwards only data is left."""
+        (line, first), *below = self.sample.items()
+        numbered = len(below) > 1 and _counts([cells[0] for _, cells in below])
+        if numbered and len(first) == self.width - 1 and header is not False:
+            first.insert(0, "")  # R's write.table has no cell above its row numbers
+        for number, cells in self.sample.items():
+            self._check_width(number, cells)
+        if not (self._has_header(numbered, expected) if header is None else header):
+            return None
+        if not below:
+            raise ValueError("it has a header but no rows")
+        self.start = below[0][0]
+        return self.sample.pop(line)
+
+    def _has_header(self, numbered: bool, expected: Collection[object]) -> bool:
         """Whether the first row names the columns. A doubt is an error, never a guess."""
-        first, *below = self.sample
-        name_like = value_like = stray = False
-        for position, top in enumerate(first):
-            cells = [row[position] for row in below if row[position].lower() not in NO_VALUE]
+        first, *below = self.sample.values()
+        name_like, value_like, labels = numbered and not first[0], False, []
+        for at, top in enumerate(first):
+            cells = [row[at] for row in below if row[at].lower() not in NO_VALUE]
             if top.lower() in NO_VALUE:
                 continue
             if is_number(top, self.decimal) or top in cells:
                 value_like = True
             elif any(is_number(cell, self.decimal) for cell in cells):
                 name_like = True
-            elif len(set(cells)) < len(cells):  # a few labels, of which this must be one
-                again = (self.cells(row)[position] for row in self.rows[1:] if top in row)
-                stray = stray or top not in again
-        counts = self._counts(first) and not any(map(self._counts, below))
-        if value_like and not (name_like or stray or counts):
+            elif len(set(cells)) < len(cells):  # a few labels, of which data would have one
+                labels.append(at)
+        counts = _counts(first) and not any(map(_counts, below))  # positions, or years
+        like_data = value_like and not (name_like or counts)
+        if like_data and not any(self.occurs_once(first[at], at) for at in labels):
             return False
-        if (name_like and not value_like) or target in first:
+        if (name_like and not value_like) or any(name in expected for name in first):
             return True
         raise ValueError(
-            f"line {self.lines[0]} ({', '.join(first[:6])}) may be a header or a row of data. "
+            f"line {min(self.sample)} ({', '.join(first[:6])}) may be a header or a row of data. "
             "Pass header=True or header=False"
         )
 
-    def _counts(self, row: list[str]) -> bool:
-        """Whether the numbers rise evenly, as in a header of positions or years."""
-        numbers = [int(cell) for cell in row if cell.isdecimal()]
-        steps = {after - before for before, after in pairwise(numbers)}
-        return row == ["0", "1"] or (len(numbers) > 2 and len(steps) == 1 and min(steps) > 0)
+    def occurs_once(self, cell: str, column: int) -> bool:
+        found = (line for line, cells in self.rows() if cells[column : column + 1] == [cell])
+        return len(list(islice(found, 2))) == 1
+
+    def _check_width(self, line: int, cells: list[str]) -> None:
+        if len(cells) != self.width:
+            start = min(number for number, row in self.sample.items() if len(row) == self.width)
+            fix = f"If the table starts on line {start}, pass skip_lines={start - 1}; if not, m"
+            raise ValueError(
+                f"line {line} has {len(cells)} cells where most have {self.width}. "
+                f"{fix if line < start else 'M'}end that line: delete it, add the missing cells, "
+                f"or put quotes around a cell that holds a {self.separator!r}"
+            )
+
+    def _check_rows(self) -> None:
+        """Note the line of every row, and the empty rows' positions among all the rows."""
+        separator, filler = self.separator, self.separator + " \t\n\xa0"
+        usual = -1 if separator == " " else self.width - 1  # a run of spaces cannot be counted
+        self.lines, self._empty, self._widest = array("q"), list[int](), self.width
+        lines = enumerate(self._from_line(self.start), self.start)
+        for number, line in lines:
+            plain = '"' not in line and "\0" not in line and line.lstrip(filler)
+            if not plain or line.count(separator) != usual:  # counting is quicker than splitting
+                cells = self._split(number, line, lines)
+                self._padded |= '"' in line  # a space before a quote must not hide the quote
+                if not "".join(cells).strip():
+                    self._empty.append(len(self.lines) + len(self._empty))
+                    self._widest = max(self._widest, len(cells))
+                    continue
+                self._check_width(number, cells)
+            self.lines.append(number)
+
+    def read(self, wanted: set[int], as_text: set[int]) -> dict[int, Any]:
+        """The wanted columns, and any others that hold numbers, by position.
+
+        Numbers come as a float64 array with NaN in the gaps, and text as a pandas Categorical.
+        """
+        self._check_rows()
+        _, self.last = next(self.rows(self.lines[-1]))
+        types: dict[int, Any] = dict.fromkeys(wanted, "category")
+        for at, cells in enumerate(zip(*self.sample.values(), self.last, strict=True)):
+            filled = [cell for cell in set(cells) if cell.lower() not in NO_VALUE]
+            if filled and at not in as_text and all(is_number(c, self.decimal) for c in filled):
+                types[at] = float
+        try:
+            columns = self._parse(types)
+        except ValueError:  # Further down is a cell that is no number. As text, it can be named.
+            return self._parse(dict.fromkeys(wanted, object))
+        spoilt = {at: object for at in wanted if _needs_its_text(columns[at])}
+        return columns | self._parse(spoilt) if spoilt else columns
+
+    def _parse(self, types: dict[int, Any]) -> dict[int, Any]:
+        # Given a path, pandas uses every core. But it finds the first row only after plain lines.
+        above = islice(self._from_line(1), self.start - 1)
+        plain = self.file.newlines in ("\n", "\r\n") and not any(t.count('"') % 2 for t in above)
+        frame = require("pandas", "load_csv").read_csv(
+            os.path.abspath(self.file.name) if plain else self._from_line(self.start),
+            skiprows=self.start - 1 if plain else 0,
+            encoding=self.file.encoding,
+            compression=None,
+            sep=r"\s+" if self.separator == " " else self.separator,
+            skipinitialspace=self._padded,  # it costs a third more
+            skip_blank_lines=False,
+            decimal=self.decimal,
+            names=range(self._widest),
+            dtype=dict.fromkeys(range(self._widest), object) | types,
+            na_values={at: [*MARKERS, *NO_VALUE] for at in types if types[at] is float},
+            keep_default_na=False,
+        )
+        rows = np.delete(np.arange(len(self.lines) + len(self._empty)), self._empty)
+        columns = {at: frame[at].array[rows if self._empty else slice(None)] for at in types}
+        return {
+            at: np.asarray(cells) if types[at] is float else cells.astype("category")
+            for at, cells in columns.items()
+        }
+
+
+def _needs_its_text(cells: Any) -> bool:
+    """Whether pandas has made numbers of labels, such as 007 or TRUE, or has lost digits."""
+    if isinstance(cells, np.ndarray):
+        return bool((np.abs(cells) >= 2**53).any())
+    return cells.categories.dtype.kind != "O"
+
+
+def tidy(cell: str) -> str:
+    """The cell without the spaces around it, and with one spelling for each accented letter."""
+    return unicodedata.normalize("NFC", cell.strip())
 
 
 def is_number(cell: str, decimal: str) -> bool:
     return NUMBER[decimal].fullmatch(cell) is not None
 
 
-def _reader(lines: Iterable[str], separator: str, strict: bool = False) -> Any:
-    return csv.reader(lines, delimiter=separator, skipinitialspace=True, strict=strict)
+def _counts(cells: list[str]) -> bool:
+    """Whether the whole numbers among the cells rise evenly."""
+    numbers = [int(cell) for cell in cells if cell.isdecimal()]
+    steps = {after - before for before, after in pairwise(numbers)}
+    return cells == ["0", "1"] or (len(numbers) > 2 and len(steps) == 1 and min(steps) > 0)
+
+
+def _spaced(lines: Iterable[str], separator: str) -> Iterable[str]:
+    """Where spaces separate the cells, so do tabs, and those around a line mean nothing."""
+    return (line.replace("\t", " ").strip(" \n") for line in lines) if separator == " " else lines
+
+
+def _reader(lines: list[str], separator: str, strict: bool = False) -> Any:
+    spaced = _spaced(lines, separator)
+    return csv.reader(spaced, delimiter=separator, skipinitialspace=True, strict=strict)
 
 
 def _separator(lines: list[str]) -> str:
-    """The one that cuts the most lines alike. The comma loses a tie: it may be a decimal mark."""
+    """The one that cuts the most lines into equally many cells."""
 
     def agreement(separator: str) -> int:
         widths = Counter(len(row) for row in _reader(lines, separator) if len(row) > 1)
         return max(widths.values(), default=0)
 
-    return max("\t;,", key=agreement)
+    best = max("\t;,|", key=agreement)  # a comma may be a decimal mark, so it loses to \t and ;
+    aligned = best == "\t" and any("  " in line for line in lines)  # with a tab here and there
+    return (
+        " " if agreement(" ") >= (agreement(best) if aligned else 2 * agreement(best) + 1) else best
+    )

@@ -89,6 +89,22 @@ def test_a_table_with_text_gaps_and_wild_units_is_classified(example, device, tm
     assert found["accuracy"] > 0.9
 
 
+def test_a_second_file_without_the_target_gets_predictions(example, tmp_path, capsys):
+    lines = ["Id,Survived,Port,Sex,Fare"]
+    for number in range(200):
+        sex, survived = ("female", "yes") if number % 2 else ("male", "no")
+        lines.append(f"{number},{survived},{'CQS'[number % 3]},{sex},{number % 7}")
+    train, test, out = (tmp_path / name for name in ("train.csv", "test.csv", "out.csv"))
+    train.write_text("\n".join(lines))
+    test.write_text("Id,Port,Sex,Fare\n200,S,male,\n201,Q,female,3\n202,S,male,5\n")
+    arguments = train, "Survived", "--drop", "Id", "--steps", 100, "--predict", test, "--out", out
+    example("classify_csv.py", *arguments)
+    with pytest.raises(SystemExit):  # a second run must not replace the file
+        example("classify_csv.py", *arguments)
+    assert "another name with --out" in capsys.readouterr().err
+    assert out.read_text().split() == ["prediction", "no", "yes", "no"]
+
+
 def test_digits_without_a_header_are_classified(example, tmp_path):
     (x, y), _ = minnn.data.mnist()
     rows = np.column_stack([y[:1000].numpy() + 10, x[:1000].numpy().reshape(1000, -1) * 255])

@@ -1,15 +1,18 @@
 import numpy as np
 import pytest
 
-from minnn.data import cells, load_csv
+from minnn.data import load_csv
+from minnn.data import table as reader
 
 CLEAN = "size,count,kind\n1.5,2,cat\n-0.25,40,dog\n3,7,cat\n"
 
 
 @pytest.fixture
-def load(tmp_path):
-    def write_and_load(text, target=-1, **options):
-        path = tmp_path / "table.csv"
+def load(tmp_path, monkeypatch):
+    monkeypatch.setattr(reader, "_earlier", {})  # as in a process that has read no file yet
+
+    def write_and_load(text, target=-1, name="table.csv", **options):
+        path = tmp_path / name
         path.write_bytes(text if isinstance(text, bytes) else text.encode())
         return load_csv(path, target, **options)
 
@@ -37,6 +40,12 @@ def values(table):
         CLEAN.replace("\n", ",,\n") + ",,,,\n",
         CLEAN.replace("\n", "\n \n"),
         CLEAN.replace("1.5", '"1,5"').replace("-0.25", '"-0,25"'),
+        CLEAN.replace(",", "|"),
+        CLEAN.replace(",", " "),
+        CLEAN.replace("cat\n", "cat\n,,,,,,\n\n") + " ",
+        CLEAN.replace(",dog", ', "dog"'),
+        "  1.5    2  cat \n-0.25   40  dog\n\n    3    7  cat\n",
+        '1.5     2\t"cat"\n-0.25  40\t"dog"\n3       7\t"cat"\n',
         CLEAN.replace("size", '"size,\nin ""cm"""'),
     ],
 )
@@ -55,7 +64,7 @@ def test_text_features_are_one_hot_and_numeric_targets_stand(load):
     assert load(CLEAN, "count", categorical="count").classes == ["2", "7", "40"]
 
 
-@pytest.mark.parametrize("labels", [["NA", "None", "null"], ["FALSE", "TRUE"]])
+@pytest.mark.parametrize("labels", [["Na", "None"], ["+", "-"], ["FALSE", "TRUE"]])
 def test_labels_that_pandas_would_convert_stay_labels(load, labels):
     table = load("x,y\n" + "".join(f"1,{label}\n" for label in labels))
     assert (table.classes, table.y.numpy().tolist()) == (labels, list(range(len(labels))))
@@ -108,7 +117,7 @@ def test_a_named_target_settles_the_doubt_but_never_eats_a_row(load):
         (CLEAN.replace("40", "9007199254740993"), "cannot hold exactly\n"),
         (CLEAN.replace("dog", ""), "(?s)'kind' has no value.*missing='drop'"),
         (CLEAN + "1,1,Cat\n", "'cat' on line 2 but 'Cat' on line 5.*categorical="),
-        (CLEAN + "4.25,49,Total\n", "ends with 'Total' on line 5"),
+        (CLEAN + "4.25,49,Total\n", "line 5 .*Total.* holds the totals"),
         ("a,b\n$5,0\n$6,1\n$5,1\n", r"'a' has '\$5' on line 2"),
         ('a,b\n"1,234",0\n"2,500",1\n', "'1,234' on line 2.*decimal=','"),
         ("a;b\n1.234;0\n2.500;1\n", "may be a decimal or a whole number"),
@@ -168,8 +177,7 @@ def test_a_bad_option_is_refused(load, option):
         ('"1,2"', "line {line}"),
     ],
 )
-def test_an_odd_cell_in_any_piece_is_read_or_named(load, monkeypatch, row, column, cell, expected):
-    monkeypatch.setattr(cells, "PIECE", 6)
+def test_an_odd_cell_in_any_row_is_read_or_named(load, row, column, cell, expected):
     numbers = np.arange(120.0).reshape(40, 3)
     rows = [[str(int(number)) for number in line] for line in numbers]
     rows[row][column] = cell
@@ -198,3 +206,185 @@ def test_a_file_that_has_lost_its_labels_is_not_trained_on_another_column(load):
 def test_a_table_of_numbers_is_the_same_with_any_separator(load, separator, end):
     text = ("1.5,2,0\n-3,4e1,1\n5,6,0" + end).replace(",", separator)
     assert values(load(text, separator=separator)) == ([[1.5, 2], [-3, 40], [5, 6]], [0, 1, 0])
+
+
+TRAIN = "size,coat,kind\n1,bald,cat\n2,long,dog\n,short,fox\n6,long,dog\n"
+TEST = "size,coat,kind\n8,short,fox\n9,long,dog\n"
+
+
+def test_like_gives_the_features_order_classes_and_means_of_the_other_table(load):
+    train = load(TRAIN, missing="fill", dtype="float64")
+    test = load("kind,id,coat,size\nfox,a,short,\ndog,b,?,9\n", "kind", "test.csv", like=train)
+    assert values(test) == ([[3, 0, 0, 1], [9, 0, 0, 0]], [2, 1])
+    assert (test.features, test.classes) == (train.features, ["cat", "dog", "fox"])
+    assert test.x.dtype == np.float64
+
+
+def test_like_fills_only_when_asked_and_never_drops_rows_unasked(load):
+    train, text = load(TRAIN, missing="drop"), "size,coat\n,long\n"
+    with pytest.raises(ValueError, match="'size' has no value.*line 2"):
+        load(text, None, like=train)
+    assert load(text, None, like=train, missing="fill").x.numpy().tolist() == [[3, 0, 1, 0]]
+
+
+def test_like_keeps_the_kind_of_each_column(load):
+    train = load("code,price\n007,1.5\n010,2\nNA,3\n", categorical="code")
+    test = load("code,price\n010,4\n", like=train)
+    assert (values(test), test.y.dtype) == (([[0, 1, 0]], [4]), np.float32)
+    assert values(load("code,price\nNA,4\n", like=train)) == ([[0, 0, 1]], [4])
+
+
+@pytest.mark.parametrize(
+    ("text", "options", "message"),
+    [
+        (TEST.replace("fox", "eel"), {}, "'kind' has 'eel' on line 2, which .* never had"),
+        (TEST.replace("long", "curly"), {}, "'coat' has 'curly' on line 3"),
+        ("size,coat,kind\nbig,long,dog\n", {}, "'size' has 'big' on line 2"),
+        ("size,kind\n1,dog\n", {}, r"needs the columns \['coat'\]"),
+        ("size,coat\n1,long\n", {}, "the target is 'coat'.*target=None"),
+        ("1,2,long,dog\n", {}, "no header and 4 columns"),
+        (TEST, {"categorical": "size"}, r"has numbers in \['size'\]"),
+    ],
+)
+def test_what_like_cannot_follow_is_named(load, text, options, message):
+    with pytest.raises(ValueError, match=message):
+        load(text, like=load(TRAIN, missing="fill"), **options)
+
+
+@pytest.mark.parametrize(
+    ("text", "message"),
+    [
+        (TEST, "class 'dog' would be number 0, but is number 1 in .*table.csv"),
+        (TEST + "1,long,cat\n", "feature 'coat=long' would be number 1"),
+        ("coat,size,kind\nbald,1,cat\n", "feature 'coat=bald' would be number 0"),
+    ],
+)
+def test_a_second_file_is_never_silently_numbered_differently(load, text, message):
+    load(TRAIN, missing="fill")
+    with pytest.raises(ValueError, match=message + ".*like=False"):
+        load(text, name="test.csv")
+    assert load(text, name="test.csv", like=False).y.numpy().min() == 0
+
+
+def test_files_without_a_header_or_a_target_are_compared_too(load):
+    load("1,cat\n2,dog\n3,fox\n")
+    with pytest.raises(ValueError, match="class 'dog'"):
+        load("2,dog\n3,fox\n", name="test.csv")
+    load(TRAIN, missing="fill")
+    with pytest.raises(ValueError, match="feature 'coat=long'"):
+        load("size,coat\n1,long\n", None, "test.csv")
+
+
+def test_files_that_agree_or_differ_in_their_columns_need_no_like(load):
+    load(TRAIN, missing="fill")
+    assert load(TRAIN, name="copy.csv", missing="fill").classes == ["cat", "dog", "fox"]
+    assert load(TEST.replace("size", "age"), name="other.csv").classes == ["dog", "fox"]
+
+
+def test_a_file_may_have_no_target(load):
+    table = load("a,b\n1,2\n", None)
+    assert (table.x.numpy().tolist(), table.y, table.classes) == ([[1, 2]], None, None)
+    train = load("cat,1,2\ndog,3,5\ncat,4,4\n", 0)
+    test = load("7,9\n", None, like=train)
+    assert (test.x.numpy().tolist(), test.y, test.classes) == ([[7, 9]], None, ["cat", "dog"])
+
+
+@pytest.mark.parametrize("marker", ["?", "NA", "N/A", "n/a", "#N/A", "NaN", "null", "-"])
+def test_a_marker_is_missing_among_text_too(load, marker):
+    text = f"pool,y\nNone,0\n{marker},1\nbig,0\n"
+    with pytest.raises(ValueError, match="(?s)'pool' has no value.*line 3.*categorical="):
+        load(text)
+    assert values(load(text, missing="fill"))[0] == [[1, 0], [0, 0], [0, 1]]
+    assert load(text, categorical="pool").categories["pool"] == sorted(["None", marker, "big"])
+
+
+@pytest.mark.parametrize("options", [{}, {"drop": 0}])
+@pytest.mark.parametrize(
+    "text",
+    [
+        ",a,y\n0,5,1\n1,7,0\n2,5,1\n",
+        ",a,y\n41,5,1\n3,7,0\n17,5,1\n",
+        "Unnamed: 0,a,y\n0,5,1\n1,7,0\n2,5,1\n",
+        '"","a","y"\n"1",5,1\n"2",7,0\n"3",5,1\n',
+        '"a" "y"\n"1" 5 1\n"2" 7 0\n"3" 5 1\n',
+    ],
+)
+def test_the_row_numbers_of_pandas_and_r_are_left_out(load, text, options):
+    table = load(text, **options)
+    assert (table.features, values(table)) == (["a"], ([[5], [7], [5]], [1, 0, 1]))
+
+
+def test_other_first_columns_stay(load):
+    assert load(",a,y\n2,5,1\n2,7,0\n").features == ["column 0", "a"]
+    assert load("0,5,1\n1,7,0\n2,5,1\n").features == ["column 0", "column 1"]
+
+
+@pytest.mark.parametrize("form", ["{}kg", "{} years", "{}.5km/h", "EUR {}", "R${}", "{}°C", "{}%"])
+def test_numbers_with_units_are_no_categories(load, form):
+    with pytest.raises(ValueError, match="'a' has .* on line 2, which is not a plain number"):
+        load(f"a,y\n{form.format(12)},0\n{form.format(15)},1\n{form.format(12)},1\n")
+
+
+@pytest.mark.parametrize("labels", [["1st", "2nd"], ["<=50K", ">60K"], ["3A", "3B"], ["A1", "A2"]])
+def test_labels_may_have_digits(load, labels):
+    assert load("a,y\n1,{}\n2,{}\n".format(*labels)).classes == labels
+
+
+@pytest.mark.parametrize("cell", ["1.250", "1,250"])
+def test_a_doubtful_mark_is_refused_however_late_it_comes(load, cell):
+    text = "a;y\n" + "950;0\n" * 40 + f"{cell};1\n"
+    with pytest.raises(ValueError, match=f"'{cell}' on line 42 may be a decimal"):
+        load(text)
+    assert values(load(text + f"2{cell[1]}5;1\n"))[0][-2:] == [[1.25], [2.5]]
+
+
+FIVE = "who,a,b,y\nAl,1,5,x\nBo,2,6,z\nAl,1,7,x\nBo,2,7,z\nAl,3,8,x\n"
+
+
+@pytest.mark.parametrize("drop", [[], ["who"], ["b"]])
+@pytest.mark.parametrize("start", ["Summe", "合計", ""])
+def test_a_row_of_sums_is_refused_in_any_language(load, start, drop):
+    with pytest.raises(ValueError, match="line 7 .* holds the totals"):
+        load(FIVE + f"{start},9,33,\n\n", drop=drop, missing="drop")
+
+
+@pytest.mark.parametrize("row", ["Al,9,33,x", "Cy,9,32,x"])
+def test_a_last_row_that_only_resembles_sums_is_a_sample(load, row):
+    assert len(load(FIVE + row).x) == 6
+
+
+def test_an_empty_row_does_not_make_pandas_read_twice_or_read_text(load, monkeypatch):
+    pandas, calls = pytest.importorskip("pandas"), []
+    read_csv = pandas.read_csv
+    monkeypatch.setattr(pandas, "read_csv", lambda *a, **k: calls.append(k) or read_csv(*a, **k))
+    table = load("a,b\n" + "1,2\n" * 50 + ",\n\n" + "3,4\n" * 50)
+    assert values(table) == ([[1]] * 50 + [[3]] * 50, [2] * 50 + [4] * 50)
+    assert [call["dtype"] for call in calls] == [{0: float, 1: float}]
+
+
+@pytest.mark.parametrize("end", ["\n", "\r\n", "\r"])
+def test_lines_are_counted_past_empty_rows_and_quoted_line_breaks(load, end):
+    text = 'a,note,y\n1,"two\n\nlines",0\n\n,,\n' + "2,x,1\n" * 40 + ",x,0\n"
+    assert load(text.replace("\n", end), drop="note", missing="drop").dropped_lines == [47]
+    with pytest.raises(ValueError, match="line 48 has 2 cells"):
+        load((text + "3,x\n").replace("\n", end), missing="fill")
+
+
+def test_files_shaped_like_uci_adult(load):
+    rows = "39, Private, HS-grad, <=50K\n50, ?, HS-grad, >50K\n38, State-gov, HS-grad, <=50K\n"
+    train = load(rows + "53, Private, 11th, >50K\n\n", missing="fill")
+    assert train.categories["column 1"] == ["Private", "State-gov"]
+    test = "|1x3 Cross validator\n" + rows.replace("K\n", "K.\n")
+    with pytest.raises(ValueError, match="skip_lines=1"):
+        load(test, like=train)
+    with pytest.raises(ValueError, match=r"'<=50K\.' on line 2.*it has '<=50K', '>50K'; spell"):
+        load(test, like=train, skip_lines=1)
+    mended = load(test.replace("K.", "K"), like=train, skip_lines=1)
+    assert values(mended) == (values(train)[0][:3], [0, 1, 0])
+
+
+def test_a_file_shaped_like_the_palmer_penguins(load):
+    text = '"","species","bill","sex"\n"1","Adelie",39,"male"\n"2","Adelie",NA,NA\n'
+    table = load(text + '"3","Gentoo",47,"female"\n', "species", missing="fill")
+    assert table.features == ["bill", "sex=female", "sex=male"]
+    assert values(table) == ([[39, 0, 1], [43, 0, 0], [47, 1, 0]], [0, 0, 1])
