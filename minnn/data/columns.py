@@ -9,7 +9,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from minnn.data.sheet import NO_VALUE, is_number, tidy
+from minnn.data.sheet import NO_VALUE, Sheet, is_number, tidy
 
 FEW = 50  # the most values that a text column may have and still be encoded unasked
 # $5, EUR 5, 12%, 1 234, 2024-01-31, 12kg and 5 km/h are quantities. 3rd and >50K are labels.
@@ -119,7 +119,7 @@ def _plain(label: str) -> str:
 def check_fits(values: NDArray[Any], dtype: np.dtype[Any], lines: Sequence[int]) -> None:
     if (changed := _changed_by(dtype, values)).any():
         wider = "" if _changed_by(np.dtype(float), values).any() else " (dtype='float64' can)"
-        line = lines[changed.argmax()]
+        line = lines[int(changed.argmax())]
         raise UnusableError(f"has a number on line {line} that {dtype} cannot hold exactly{wider}")
 
 
@@ -134,3 +134,30 @@ def _changed_by(dtype: np.dtype[Any], values: NDArray[Any]) -> NDArray[np.bool_]
         return np.asarray(np.isinf(stored))
     # From 2**53 on, the digits may have been lost already, in reading.
     return np.asarray(large & ((stored != values) | (np.abs(values) >= 2**53)))
+
+
+def are_row_numbers(cells: Any) -> bool:
+    """Pandas and R keep each row's number when rows are shuffled or left out."""
+    whole = isinstance(cells, np.ndarray) and ((cells >= 0) & (cells % 1 == 0)).all()
+    return bool(whole and np.diff(np.sort(cells)).all())
+
+
+def refuse_totals(sheet: Sheet, cells: dict[int, Any], as_text: set[int]) -> None:
+    """A spreadsheet's last row often adds up the others, and is no sample."""
+    numbers = [values for values in cells.values() if isinstance(values, np.ndarray)]
+    start, is_total = sheet.last[0], False
+    if len(sheet.lines) > 5 and not is_number(start, sheet.decimal):
+        sums = sum(
+            abs(np.nansum(values[:-1]) - values[-1]) < 0.001 * abs(values[-1])  # it may be rounded
+            for values in numbers
+            if np.count_nonzero(values[:-1]) > 1  # one value that occurs again is no sum
+        )
+        is_total = sums > 1 and (not start or sheet.occurs_once(start, 0))
+    for at, cell in enumerate(sheet.last):
+        if cell.lower().rstrip("s:") in ("total", "grand total") and at not in as_text:
+            is_total = is_total or sheet.occurs_once(cell, at)
+    if is_total:
+        raise ValueError(
+            f"line {sheet.lines[-1]} ({', '.join(sheet.last[:6])}) holds the totals of the rows "
+            "above it. Delete that row or, if it is a sample, move it up"
+        )

@@ -19,6 +19,7 @@ import numpy as np
 from minnn.data.extras import require
 
 SAMPLE = 30  # the rows from which the layout is judged
+BLOCK = 2**17  # characters whose rows are checked at a time
 MARKERS = ["", "NA", "N/A", "#N/A", "<NA>", "NaN", "NULL", "None", "?", "-"]  # of a missing number
 NO_VALUE = {marker.lower() for marker in MARKERS}
 NUMBER = {
@@ -38,8 +39,7 @@ class Sheet:
             self.start, separator = self.start + 1, separator or hint[1]
         self.separator = separator or _separator(top)
         self._padded = any(self.separator + " " in line for line in top)
-        self._dialect = _reader([], self.separator, strict=True).dialect
-        self.sample = dict(islice(self.rows(), SAMPLE))
+        self.sample = {line: list(map(tidy, row)) for line, row in islice(self.rows(), SAMPLE)}
         if not self.sample:
             raise ValueError("it is empty")
         self.width = Counter(map(len, self.sample.values())).most_common(1)[0][0]
@@ -57,22 +57,24 @@ class Sheet:
     def rows(self, start: int | None = None) -> Iterator[tuple[int, list[str]]]:
         """The line number and the cells of each row that is not empty."""
         start = start or self.start
-        lines = enumerate(self._from_line(start), start)
-        for number, line in lines:
-            cells = [tidy(cell) for cell in self._split(number, line, lines)]
-            if any(cells):
-                yield number, cells
+        for line, _, cells in self._split(self._from_line(start), start):
+            if "".join(cells).strip():
+                yield line, cells
 
-    def _split(self, number: int, line: str, later: Iterator[tuple[int, str]]) -> list[str]:
-        """The cells of the row that begins here. A quoted cell may go on in ``later`` lines."""
-        if "\0" in line:  # pandas would cut the cell short there
-            raise ValueError(f"line {number} has a NUL; remove it, or pass the right encoding=")
-        lines = chain([line], (text for _, text in later))
+    def _split(self, lines: Iterable[str], start: int) -> Iterator[tuple[int, int, list[str]]]:
+        """Each row's line, the next row's, and its cells. A quoted cell may have several lines."""
+        reader, line = _reader(lines, self.separator, strict=True), start
         try:
-            return next(csv.reader(_spaced(lines, self.separator), self._dialect))
+            for cells in reader:
+                if "\0" in "".join(cells):  # pandas would cut the cell short there
+                    raise ValueError(
+                        f"line {line} has a NUL; remove it, or pass the right encoding="
+                    )
+                yield line, start + reader.line_num, cells
+                line = start + reader.line_num
         except csv.Error as error:
             raise ValueError(
-                f"line {number} has a quote that does not end with its cell ({error}); "
+                f"line {line} has a quote that does not end with its cell ({error}); "
                 "close it or remove it"
             ) from None
 
@@ -82,7 +84,7 @@ class Sheet:
         doubt = None
         for line, cells in self.rows() if self.separator == ";" else self.sample.items():
             for mark in filter("".join(cells).count, ".,"):
-                for cell in (cell for cell in cells if mark in cell and is_number(cell, mark)):
+                for cell in (tidy(c) for c in cells if mark in c and is_number(tidy(c), mark)):
                     if not THOUSANDS.fullmatch(cell):
                         return mark
                     doubt = doubt or (
@@ -134,8 +136,13 @@ class Sheet:
         )
 
     def occurs_once(self, cell: str, column: int) -> bool:
-        found = (line for line, cells in self.rows() if cells[column : column + 1] == [cell])
+        found = (
+            line for line, cells in self.rows() if cell in map(tidy, cells[column : column + 1])
+        )
         return len(list(islice(found, 2))) == 1
+
+    def is_empty(self, column: int) -> bool:
+        return not any("".join(cells[column : column + 1]).strip() for _, cells in self.rows())
 
     def _check_width(self, line: int, cells: list[str]) -> None:
         if len(cells) != self.width:
@@ -149,21 +156,36 @@ class Sheet:
 
     def _check_rows(self) -> None:
         """Note the line of every row, and the empty rows' positions among all the rows."""
-        separator, filler = self.separator, self.separator + " \t\n\xa0"
-        usual = -1 if separator == " " else self.width - 1  # a run of spaces cannot be counted
         self.lines, self._empty, self._widest = array("q"), list[int](), self.width
-        lines = enumerate(self._from_line(self.start), self.start)
-        for number, line in lines:
-            plain = '"' not in line and "\0" not in line and line.lstrip(filler)
-            if not plain or line.count(separator) != usual:  # counting is quicker than splitting
-                cells = self._split(number, line, lines)
-                self._padded |= '"' in line  # a space before a quote must not hide the quote
-                if not "".join(cells).strip():
+        file, end = self._from_line(self.start), self.start
+        while block := file.readlines(BLOCK):
+            start, end, text = end, end + len(block), "".join(block)
+            self._padded |= '"' in text and ' "' in text  # a space must not hide a quote
+            if self._is_regular(text.encode(), len(block)):
+                self.lines.frombytes(np.arange(start, end).tobytes())
+                continue
+            for line, following, cells in self._split(chain(block, file), start):
+                if "".join(cells).strip():
+                    self._check_width(line, cells)
+                    self.lines.append(line)
+                else:
                     self._empty.append(len(self.lines) + len(self._empty))
                     self._widest = max(self._widest, len(cells))
-                    continue
-                self._check_width(number, cells)
-            self.lines.append(number)
+                if following >= end:
+                    end = following
+                    break
+        self._newlines = file.newlines
+
+    def _is_regular(self, text: bytes, lines: int) -> bool:
+        """Whether the punctuation alone shows that each line is a row. Splitting is far slower."""
+        empty_row = self.separator.encode() * (self.width - 1) + b"\n"
+        blanks = ' \t"\xa0'.replace(self.separator, "").encode()
+        others = bytes(set(range(256)) - {*empty_row, *b'"\0'})
+        return (
+            self.separator != " "
+            and text.translate(None, others).replace(b'""', b"") == empty_row * lines
+            and b"\n" + empty_row not in b"\n" + text.translate(None, blanks)
+        )
 
     def read(self, wanted: set[int], as_text: set[int]) -> dict[int, Any]:
         """The wanted columns, and any others that hold numbers, by position.
@@ -171,7 +193,7 @@ class Sheet:
         Numbers come as a float64 array with NaN in the gaps, and text as a pandas Categorical.
         """
         self._check_rows()
-        _, self.last = next(self.rows(self.lines[-1]))
+        self.last = list(map(tidy, next(self.rows(self.lines[-1]))[1]))
         types: dict[int, Any] = dict.fromkeys(wanted, "category")
         for at, cells in enumerate(zip(*self.sample.values(), self.last, strict=True)):
             filled = [cell for cell in set(cells) if cell.lower() not in NO_VALUE]
@@ -187,7 +209,7 @@ class Sheet:
     def _parse(self, types: dict[int, Any]) -> dict[int, Any]:
         # Given a path, pandas uses every core. But it finds the first row only after plain lines.
         above = islice(self._from_line(1), self.start - 1)
-        plain = self.file.newlines in ("\n", "\r\n") and not any(t.count('"') % 2 for t in above)
+        plain = self._newlines in ("\n", "\r\n") and not any(t.count('"') % 2 for t in above)
         frame = require("pandas", "load_csv").read_csv(
             os.path.abspath(self.file.name) if plain else self._from_line(self.start),
             skiprows=self.start - 1 if plain else 0,
@@ -214,7 +236,7 @@ def _needs_its_text(cells: Any) -> bool:
     """Whether pandas has made numbers of labels, such as 007 or TRUE, or has lost digits."""
     if isinstance(cells, np.ndarray):
         return bool((np.abs(cells) >= 2**53).any())
-    return cells.categories.dtype.kind != "O"
+    return bool(cells.categories.dtype.kind != "O")
 
 
 def tidy(cell: str) -> str:
@@ -233,14 +255,10 @@ def _counts(cells: list[str]) -> bool:
     return cells == ["0", "1"] or (len(numbers) > 2 and len(steps) == 1 and min(steps) > 0)
 
 
-def _spaced(lines: Iterable[str], separator: str) -> Iterable[str]:
-    """Where spaces separate the cells, so do tabs, and those around a line mean nothing."""
-    return (line.replace("\t", " ").strip(" \n") for line in lines) if separator == " " else lines
-
-
-def _reader(lines: list[str], separator: str, strict: bool = False) -> Any:
-    spaced = _spaced(lines, separator)
-    return csv.reader(spaced, delimiter=separator, skipinitialspace=True, strict=strict)
+def _reader(lines: Iterable[str], separator: str, strict: bool = False) -> Any:
+    if separator == " ":  # then tabs separate too, and spaces around a line mean nothing
+        lines = (line.replace("\t", " ").strip(" \n") for line in lines)
+    return csv.reader(lines, delimiter=separator, skipinitialspace=True, strict=strict)
 
 
 def _separator(lines: list[str]) -> str:
@@ -252,6 +270,5 @@ def _separator(lines: list[str]) -> str:
 
     best = max("\t;,|", key=agreement)  # a comma may be a decimal mark, so it loses to \t and ;
     aligned = best == "\t" and any("  " in line for line in lines)  # with a tab here and there
-    return (
-        " " if agreement(" ") >= (agreement(best) if aligned else 2 * agreement(best) + 1) else best
-    )
+    needed = agreement(best) if aligned else 2 * agreement(best) + 1  # any text may have spaces
+    return " " if agreement(" ") >= needed else best

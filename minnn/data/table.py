@@ -2,7 +2,6 @@
 
 import csv
 import os
-from collections import Counter
 from collections.abc import Iterable
 from dataclasses import dataclass, field
 from pathlib import Path
@@ -11,27 +10,29 @@ from typing import Any, Literal
 import numpy as np
 from numpy.typing import DTypeLike, NDArray
 
-from minnn.data.columns import FEW, Column, Text, UnusableError, check_fits
-from minnn.data.sheet import Sheet, is_number, tidy
+from minnn.data.columns import (
+    FEW,
+    Column,
+    Text,
+    UnusableError,
+    are_row_numbers,
+    check_fits,
+    refuse_totals,
+)
+from minnn.data.recipe import (
+    Key,
+    Recipe,
+    column_names,
+    compare_with_earlier,
+    follow,
+    name_of,
+    names_of,
+)
+from minnn.data.sheet import Sheet
 from minnn.tensor import Tensor, wrap
 
-type Key = str | int  # a column's name or position
 MAX_VALUES = 2**30  # in the 0/1 features
 BLOCK = 2048  # rows of x that are put together at a time, so that they stay in the cache
-
-
-@dataclass
-class Recipe:
-    """How a file becomes a table. ``like=`` follows it for another file."""
-
-    names: list[str]  # of all the file's columns
-    target: str | None
-    inputs: list[str]  # the columns that become features
-    categorical: set[str]
-    missing: str
-    dtype: np.dtype[Any]
-    labels: dict[str, list[str]] = field(default_factory=dict)  # of each text column
-    means: dict[str, float] = field(default_factory=dict)  # of each input that holds numbers
 
 
 @dataclass(frozen=True)
@@ -93,19 +94,19 @@ def load_csv(
         with Path(path).expanduser().open(encoding=encoding) as file:
             sheet = Sheet(file, skip_lines, separator, decimal)
             given = sheet.take_header(header, [target, *(theirs.names if theirs else [])])
-            names = _names(sheet, given, target, theirs)
-            goal = None if target is None else _name_of(target, names)
-            unwanted = _names_of(drop, names)
+            names = column_names(sheet, given, target, theirs)
+            goal = None if target is None else name_of(target, names)
+            unwanted = names_of(drop, names)
             inputs = [name for name in names if name not in unwanted and name != goal]
             if goal in unwanted or not inputs:
                 raise ValueError("drop= must leave the target and at least one other column")
-            recipe = Recipe(names, goal, inputs, _names_of(categorical, names), missing, kind)
+            recipe = Recipe(names, goal, inputs, names_of(categorical, names), missing, kind)
             if theirs:
-                _follow(recipe, theirs)
+                follow(recipe, theirs)
             columns = _read_columns(sheet, recipe, named=bool(given), follows=bool(theirs))
         table = _assemble(columns, recipe, np.asarray(sheet.lines), model)
         if like is None:
-            _compare_with_earlier(Path(path).expanduser().resolve(), table, named=bool(given))
+            compare_with_earlier(Path(file.name).resolve(), recipe, named=bool(given))
         return table
     except UnicodeError:
         raise ValueError(
@@ -117,84 +118,15 @@ def load_csv(
         raise ValueError(f"load_csv: {path}: {error}") from None
 
 
-def _names(
-    sheet: Sheet, given: list[str] | None, target: Key | None, like: Recipe | None
-) -> list[str]:
-    """A name for every column, except the unnamed empty ones on the right."""
-    names = list(given or [""] * sheet.width)
-    while not names[-1] and not any(
-        any(row[len(names) - 1 : len(names)]) for _, row in sheet.rows()
-    ):
-        names.pop()
-    if like and not given:
-        without_target = [name for name in like.names if name != like.target]
-        for same in [like.names] if target is not None else [without_target, like.names]:
-            if len(names) <= len(same) <= sheet.width:
-                return same
-        raise ValueError(
-            f"it has no header and {len(names)} columns, but the file of like= had "
-            f"{len(like.names)}. Give it the same columns; without the target, pass target=None"
-        )
-    if len(names) < sheet.width and not given and isinstance(target, int) and target < 0:
-        raise ValueError(
-            f"its last column is empty, so target={target} is in doubt: the labels may be "
-            f"missing. If the lines merely end with a {sheet.separator!r}, count from the "
-            f"left: target={len(names) + target}"
-        )
-    names = [name or f"column {at}" for at, name in enumerate(names)]
-    name, count = Counter(names).most_common(1)[0]
-    if count > 1:
-        raise ValueError(
-            f"{count} columns are named {name!r}. Rename them, or do without names: "
-            f"header=False, skip_lines={sheet.start - 1}"
-        )
-    return names
-
-
-def _name_of(key: Key, names: list[str]) -> str:
-    if isinstance(key, str) and tidy(key) in names:
-        return tidy(key)
-    if isinstance(key, int | np.integer) and -len(names) <= key < len(names):
-        return names[key]
-    listed = ", ".join(map(repr, names if len(names) <= 20 else [*names[:10], "...", *names[-5:]]))
-    raise ValueError(
-        f"there is no column {key!r}. Pass a position from 0 to {len(names) - 1} (-1 is the last) "
-        f"or one of {listed}; for a file without a target, pass target=None. If the names are on a "
-        "line that was taken for data, pass header=True and, for any title above them, skip_lines="
-    )
-
-
-def _names_of(keys: Key | Iterable[Key], names: list[str]) -> set[str]:
-    return {_name_of(key, names) for key in ([keys] if isinstance(keys, str | int) else keys)}
-
-
-def _follow(recipe: Recipe, like: Recipe) -> None:
-    """Take over the features of ``like``, if this file can supply them."""
-    if recipe.target not in (None, like.target):
-        raise ValueError(
-            f"the target is {recipe.target!r}, but that of like= is {like.target!r}. "
-            "Name the same column or, if this file lacks it, pass target=None"
-        )
-    if absent := [name for name in like.inputs if name not in recipe.inputs]:
-        raise ValueError(
-            f"like= needs the columns {absent[:10]}, which are absent or dropped. "
-            f"This file begins with {recipe.names[:10]}; name its columns as in the other file"
-        )
-    if numeric := sorted(recipe.categorical & like.means.keys()):
-        raise ValueError(f"like= has numbers in {numeric}; pass categorical= for that table too")
-    recipe.inputs, recipe.categorical = like.inputs, like.categorical
-    recipe.labels, recipe.means = like.labels, like.means
-
-
 def _read_columns(sheet: Sheet, recipe: Recipe, named: bool, follows: bool) -> dict[str, Column]:
     """The inputs and the target. One error reports every column that cannot be used."""
     position, goal = {name: at for at, name in enumerate(recipe.names)}, recipe.target
     wanted = {name: position[name] for name in [*recipe.inputs, goal] if name is not None}
     as_text = {position[name] for name in position.keys() & {*recipe.categorical, *recipe.labels}}
     cells = sheet.read(set(wanted.values()), as_text)
-    _refuse_totals(sheet, cells, as_text)
+    refuse_totals(sheet, cells, as_text)
     unnamed = named and recipe.inputs[0] in ("column 0", "Unnamed: 0") and len(recipe.inputs) > 1
-    if unnamed and not follows and _are_row_numbers(cells[wanted[recipe.inputs[0]]]):
+    if unnamed and not follows and are_row_numbers(cells[wanted[recipe.inputs[0]]]):
         del wanted[recipe.inputs.pop(0)]
     columns, unusable = {}, {}
     for name, at in wanted.items():
@@ -240,32 +172,6 @@ def _read_columns(sheet: Sheet, recipe: Recipe, named: bool, follows: bool) -> d
     raise ValueError("\n".join(["some columns cannot be used as they are.", *faults]))
 
 
-def _are_row_numbers(cells: Any) -> bool:
-    """Pandas and R keep each row's number when rows are shuffled or left out."""
-    whole = isinstance(cells, np.ndarray) and ((cells >= 0) & (cells % 1 == 0)).all()
-    return bool(whole and np.diff(np.sort(cells)).all())
-
-
-def _refuse_totals(sheet: Sheet, cells: dict[int, Any], as_text: set[int]) -> None:
-    """A spreadsheet's last row often adds up the others, and is no sample."""
-    numbers = [values for values in cells.values() if isinstance(values, np.ndarray)]
-    start, is_total = sheet.last[0], False
-    if len(sheet.lines) > 5 and not is_number(start, sheet.decimal):
-        sums = sum(
-            abs(np.nansum(values[:-1]) - values[-1]) < 0.001 * abs(values[-1])  # it may be rounded
-            for values in numbers
-        )
-        is_total = sums > 1 and (not start or sheet.occurs_once(start, 0))
-    for at, cell in enumerate(sheet.last):
-        if cell.lower().rstrip("s:") in ("total", "grand total") and at not in as_text:
-            is_total = is_total or sheet.occurs_once(cell, at)
-    if is_total:
-        raise ValueError(
-            f"line {sheet.lines[-1]} ({', '.join(sheet.last[:6])}) holds the totals of the rows "
-            "above it. Delete that row or, if it is a sample, move it up"
-        )
-
-
 def _assemble(
     columns: dict[str, Column], recipe: Recipe, lines: NDArray[Any], like: Table | None
 ) -> Table:
@@ -282,10 +188,7 @@ def _assemble(
     categories = {name: column.labels for name, column in inputs.items() if column.labels}
     if len(lines) * sum(map(len, categories.values())) > MAX_VALUES:
         raise ValueError(f"encoding would make over {MAX_VALUES:,} values; drop= the free text")
-    features: list[str] = []
-    for name in inputs:
-        features += [f"{name}={c}" for c in categories[name]] if name in categories else [name]
-    x = np.empty((len(lines) - gone.sum(), len(features)), recipe.dtype)
+    x = np.empty((len(lines) - gone.sum(), len(recipe.features)), recipe.dtype)
     for start in range(0, len(x), BLOCK):
         rows = slice(start, start + BLOCK)
         parts = [c.as_features(rows, recipe.means.get(name, 0)) for name, c in inputs.items()]
@@ -295,32 +198,9 @@ def _assemble(
         answers, classes = columns[recipe.target].values, columns[recipe.target].labels
         measured = like is not None and like.y is not None and like.y.dtype.kind == "f"
         y = Tensor(answers, x.dtype if measured or (answers % 1).any() else "int64")
-    return Table(wrap(x), y, features, classes, categories, lines[gone].tolist(), recipe)
+    return Table(wrap(x), y, recipe.features, classes, categories, lines[gone].tolist(), recipe)
 
 
 def _mean(values: NDArray[Any]) -> float:
     mean = values.mean()
     return float(np.nanmean(values) if np.isnan(mean) else mean)  # nanmean is far slower
-
-
-# For each set of input columns, the files that had it, and the numbers that each gave out.
-_earlier: dict[frozenset[str], dict[Path, dict[str, int]]] = {}
-
-
-def _compare_with_earlier(path: Path, table: Table, named: bool) -> None:
-    """Refuse a test file whose numbers would mean something else than its training file's."""
-    inputs = table._recipe.inputs
-    numbers = {f"the class {label!r}": at for at, label in enumerate(table.classes or [])}
-    for at, name in enumerate(table.features):
-        if named or name not in inputs:  # without a header, only labels show that files are related
-            numbers[f"the feature {name!r}"] = at
-    files = _earlier.setdefault(frozenset(inputs), {})
-    for other, theirs in list(files.items()):
-        for what, number in numbers.items():
-            if other != path and theirs.get(what, number) != number:
-                raise ValueError(
-                    f"{what} would be number {number}, but is number {theirs[what]} in {other}, "
-                    "which has the same columns. Read the training file first, and pass its table "
-                    "as like= for the other. If the files are unrelated, pass like=False"
-                )
-    files[path] = numbers

@@ -1,15 +1,17 @@
+import random
+
 import numpy as np
+import pandas
 import pytest
 
-from minnn.data import load_csv
-from minnn.data import table as reader
+from minnn.data import load_csv, recipe, sheet
 
 CLEAN = "size,count,kind\n1.5,2,cat\n-0.25,40,dog\n3,7,cat\n"
 
 
 @pytest.fixture
 def load(tmp_path, monkeypatch):
-    monkeypatch.setattr(reader, "_earlier", {})  # as in a process that has read no file yet
+    monkeypatch.setattr(recipe, "_earlier", {})  # as in a process that has read no file yet
 
     def write_and_load(text, target=-1, name="table.csv", **options):
         path = tmp_path / name
@@ -353,17 +355,22 @@ def test_a_last_row_that_only_resembles_sums_is_a_sample(load, row):
     assert len(load(FIVE + row).x) == 6
 
 
+def test_rare_values_that_recur_in_the_last_row_are_no_sums(load):
+    assert len(load("who,a,b,y\nAl,1,1,0\n" + "Bo,0,0,1\n" * 5 + "Cy,1,1,0\n").x) == 7
+
+
 def test_an_empty_row_does_not_make_pandas_read_twice_or_read_text(load, monkeypatch):
-    pandas, calls = pytest.importorskip("pandas"), []
-    read_csv = pandas.read_csv
+    read_csv, calls = pandas.read_csv, []
     monkeypatch.setattr(pandas, "read_csv", lambda *a, **k: calls.append(k) or read_csv(*a, **k))
     table = load("a,b\n" + "1,2\n" * 50 + ",\n\n" + "3,4\n" * 50)
     assert values(table) == ([[1]] * 50 + [[3]] * 50, [2] * 50 + [4] * 50)
     assert [call["dtype"] for call in calls] == [{0: float, 1: float}]
 
 
+@pytest.mark.parametrize("block", [1, 12, 1000])
 @pytest.mark.parametrize("end", ["\n", "\r\n", "\r"])
-def test_lines_are_counted_past_empty_rows_and_quoted_line_breaks(load, end):
+def test_lines_are_counted_past_empty_rows_and_quoted_line_breaks(load, monkeypatch, end, block):
+    monkeypatch.setattr(sheet, "BLOCK", block)
     text = 'a,note,y\n1,"two\n\nlines",0\n\n,,\n' + "2,x,1\n" * 40 + ",x,0\n"
     assert load(text.replace("\n", end), drop="note", missing="drop").dropped_lines == [47]
     with pytest.raises(ValueError, match="line 48 has 2 cells"):
@@ -388,3 +395,44 @@ def test_a_file_shaped_like_the_palmer_penguins(load):
     table = load(text + '"3","Gentoo",47,"female"\n', "species", missing="fill")
     assert table.features == ["bill", "sex=female", "sex=male"]
     assert values(table) == ([[39, 0, 1], [43, 0, 0], [47, 1, 0]], [0, 0, 1])
+
+
+@pytest.mark.parametrize(
+    ("row", "message"),
+    [
+        ("1,2", "has 2 cells"),
+        ("1,2,3,4", "has 4 cells"),
+        ('"1,2",3', "has 2 cells"),
+        ("1,\0,3", "has a NUL"),
+    ],
+)
+def test_a_bad_row_is_named_far_below_the_first_rows(load, row, message):
+    good = "1,2,3\n" * 100
+    with pytest.raises(ValueError, match=f"line 101 {message}"):
+        load(f"{good}{row}\n{good}", missing="fill")
+
+
+def test_a_table_large_enough_for_pandas_to_share_out_keeps_its_rows(load):
+    rows = [f"{n},{'a' * 50}{'xy'[n % 2]},{n % 7}\r\n" for n in range(100_000)]
+    rows.insert(70_000, "\r\n,,\r\n")
+    table, n = load("\ufeffn,text,y\r\n" + "".join(rows)), np.arange(100_000)
+    np.testing.assert_array_equal(table.x.numpy(), np.column_stack([n, 1 - n % 2, n % 2]))
+    np.testing.assert_array_equal(table.y.numpy(), n % 7)
+
+
+@pytest.mark.parametrize("seed", range(4))
+def test_random_ways_of_saving_a_table_all_give_its_values(load, seed):
+    choose = random.Random(seed).choice
+    for _ in range(40):
+        separator, end = choose([",", ", ", ";", "\t", "   "]), choose(["\n", "\r\n", "\r"])
+        quote, encoding = choose(["", '"']), choose(["utf-8", "utf-8-sig", "utf-16"])
+        rows = [(choose([-1.5, 2, 0.25]), n % 2, n % 3) for n in range(choose([6, 50]))]
+        cells = [[a, f"{quote}{'eé'[b]}{quote}", c] for a, b, c in rows]
+        lines = [separator.join(map(str, row)) for row in choose([[], ["aby"]]) + cells]
+        for _ in range(choose([0, 1, 4])):
+            empty = choose(["", "  ", "\t", separator * 2, separator * 5])
+            lines.insert(choose([0, 1, len(lines) // 2, len(lines)]), empty)
+        title = choose([[], ["Pets"], ['"Pets', ""], ['5" pets, 2024']])
+        text = end.join(title + lines) + choose(["", end])
+        table = load(text.encode(encoding), encoding=encoding, skip_lines=len(title))
+        assert values(table) == ([[a, 1 - b, b] for a, b, _ in rows], [c for *_, c in rows]), text
