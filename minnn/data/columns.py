@@ -39,7 +39,8 @@ class Column:
         values = self.values[None, rows]
         if self.labels:
             return np.asarray(values == np.arange(len(self.labels))[:, None])
-        return np.where(np.isnan(values), mean, values)
+        gaps = np.isnan(values)
+        return np.where(gaps, mean, values) if gaps.any() else values
 
 
 class Text:

@@ -5,13 +5,12 @@ settled here first, and pandas is left nothing to guess.
 """
 
 import csv
-import os
 import re
 import unicodedata
 from array import array
 from collections import Counter
 from collections.abc import Collection, Iterable, Iterator
-from itertools import chain, islice, pairwise
+from itertools import chain, islice, pairwise, repeat
 from typing import Any, TextIO
 
 import numpy as np
@@ -156,12 +155,12 @@ class Sheet:
 
     def _check_rows(self) -> None:
         """Note the line of every row, and the empty rows' positions among all the rows."""
-        self.lines, self._empty, self._widest = array("q"), list[int](), self.width
+        self.lines, self._empty = array("q"), list[int]()
         file, end = self._from_line(self.start), self.start
         while block := file.readlines(BLOCK):
             start, end, text = end, end + len(block), "".join(block)
             self._padded |= '"' in text and ' "' in text  # a space must not hide a quote
-            if self._is_regular(text.encode(), len(block)):
+            if self._is_regular(block, text):
                 self.lines.frombytes(np.arange(start, end).tobytes())
                 continue
             for line, following, cells in self._split(chain(block, file), start):
@@ -170,21 +169,18 @@ class Sheet:
                     self.lines.append(line)
                 else:
                     self._empty.append(len(self.lines) + len(self._empty))
-                    self._widest = max(self._widest, len(cells))
                 if following >= end:
                     end = following
                     break
-        self._newlines = file.newlines
 
-    def _is_regular(self, text: bytes, lines: int) -> bool:
+    def _is_regular(self, lines: list[str], text: str) -> bool:
         """Whether the punctuation alone shows that each line is a row. Splitting is far slower."""
-        empty_row = self.separator.encode() * (self.width - 1) + b"\n"
-        blanks = ' \t"\xa0'.replace(self.separator, "").encode()
-        others = bytes(set(range(256)) - {*empty_row, *b'"\0'})
+        usual = self.separator.encode() * (self.width - 1) + b"\n"
+        punctuation = text.encode().translate(None, bytes(set(range(256)) - {*usual, *b'"\0'}))
         return (
-            self.separator != " "
-            and text.translate(None, others).replace(b'""', b"") == empty_row * lines
-            and b"\n" + empty_row not in b"\n" + text.translate(None, blanks)
+            self.separator != " "  # a run of spaces is one separator
+            and punctuation.replace(b'""', b"") == usual * len(lines)
+            and all(map(str.lstrip, lines, repeat(self.separator + ' \t"\xa0\n')))  # none is empty
         )
 
     def read(self, wanted: set[int], as_text: set[int]) -> dict[int, Any]:
@@ -207,35 +203,28 @@ class Sheet:
         return columns | self._parse(spoilt) if spoilt else columns
 
     def _parse(self, types: dict[int, Any]) -> dict[int, Any]:
-        # Given a path, pandas uses every core. But it finds the first row only after plain lines.
-        above = islice(self._from_line(1), self.start - 1)
-        plain = self._newlines in ("\n", "\r\n") and not any(t.count('"') % 2 for t in above)
         frame = require("pandas", "load_csv").read_csv(
-            os.path.abspath(self.file.name) if plain else self._from_line(self.start),
-            skiprows=self.start - 1 if plain else 0,
-            encoding=self.file.encoding,
-            compression=None,
+            self._from_line(self.start),
             sep=r"\s+" if self.separator == " " else self.separator,
             skipinitialspace=self._padded,  # it costs a third more
-            skip_blank_lines=False,
             decimal=self.decimal,
-            names=range(self._widest),
-            dtype=dict.fromkeys(range(self._widest), object) | types,
+            header=None,
+            skiprows=self._empty,
+            usecols=sorted(types),
+            dtype=types,
             na_values={at: [*MARKERS, *NO_VALUE] for at in types if types[at] is float},
             keep_default_na=False,
         )
-        rows = np.delete(np.arange(len(self.lines) + len(self._empty)), self._empty)
-        columns = {at: frame[at].array[rows if self._empty else slice(None)] for at in types}
         return {
-            at: np.asarray(cells) if types[at] is float else cells.astype("category")
-            for at, cells in columns.items()
+            at: frame[at].to_numpy() if kind is float else frame[at].astype("category").array
+            for at, kind in types.items()
         }
 
 
 def _needs_its_text(cells: Any) -> bool:
     """Whether pandas has made numbers of labels, such as 007 or TRUE, or has lost digits."""
     if isinstance(cells, np.ndarray):
-        return bool((np.abs(cells) >= 2**53).any())
+        return bool(np.fmax.reduce(cells) >= 2**53 or np.fmin.reduce(cells) <= -(2**53))
     return bool(cells.categories.dtype.kind != "O")
 
 

@@ -412,10 +412,10 @@ def test_a_bad_row_is_named_far_below_the_first_rows(load, row, message):
         load(f"{good}{row}\n{good}", missing="fill")
 
 
-def test_a_table_large_enough_for_pandas_to_share_out_keeps_its_rows(load):
-    rows = [f"{n},{'a' * 50}{'xy'[n % 2]},{n % 7}\r\n" for n in range(100_000)]
-    rows.insert(70_000, "\r\n,,\r\n")
-    table, n = load("\ufeffn,text,y\r\n" + "".join(rows)), np.arange(100_000)
+def test_a_table_of_many_blocks_keeps_its_rows(load):
+    rows = [f"{n},{'xy'[n % 2]},{n % 7}\r\n" for n in range(30_000)]
+    rows.insert(20_000, "\r\n,,\r\n")
+    table, n = load("\ufeffn,text,y\r\n" + "".join(rows)), np.arange(30_000)
     np.testing.assert_array_equal(table.x.numpy(), np.column_stack([n, 1 - n % 2, n % 2]))
     np.testing.assert_array_equal(table.y.numpy(), n % 7)
 
