@@ -5,6 +5,7 @@ settled here first, and pandas is left nothing to guess.
 """
 
 import csv
+import os
 import re
 import unicodedata
 from array import array
@@ -172,6 +173,7 @@ class Sheet:
                 if following >= end:
                     end = following
                     break
+        self._newlines = file.newlines
 
     def _is_regular(self, lines: list[str], text: str) -> bool:
         """Whether the punctuation alone shows that each line is a row. Splitting is far slower."""
@@ -183,10 +185,10 @@ class Sheet:
             and all(map(str.lstrip, lines, repeat(self.separator + ' \t"\xa0\n')))  # none is empty
         )
 
-    def read(self, wanted: set[int], as_text: set[int]) -> dict[int, Any]:
+    def read(self, wanted: set[int], as_text: set[int], dtype: np.dtype[Any]) -> dict[int, Any]:
         """The wanted columns, and any others that hold numbers, by position.
 
-        Numbers come as a float64 array with NaN in the gaps, and text as a pandas Categorical.
+        Numbers come as a float array with NaN in the gaps, and text as a pandas Categorical.
         """
         self._check_rows()
         self.last = list(map(tidy, next(self.rows(self.lines[-1]))[1]))
@@ -194,7 +196,8 @@ class Sheet:
         for at, cells in enumerate(zip(*self.sample.values(), self.last, strict=True)):
             filled = [cell for cell in set(cells) if cell.lower() not in NO_VALUE]
             if filled and at not in as_text and all(is_number(c, self.decimal) for c in filled):
-                types[at] = float
+                # Short numbers, such as pixels, save memory. Long ones must be checked in float64.
+                types[at] = dtype if max(map(len, filled)) < 6 else np.dtype(float)
         try:
             columns = self._parse(types)
         except ValueError:  # Further down is a cell that is no number. As text, it can be named.
@@ -202,29 +205,37 @@ class Sheet:
         spoilt = {at: object for at in wanted if _needs_its_text(columns[at])}
         return columns | self._parse(spoilt) if spoilt else columns
 
+    @np.errstate(over="ignore")  # an infinity is reported with its line
     def _parse(self, types: dict[int, Any]) -> dict[int, Any]:
+        numeric = {at for at, kind in types.items() if isinstance(kind, np.dtype)}
+        # Pandas parses on every core if it is given a path, and only numbers below plain lines.
+        above = islice(self._from_line(1), self.start - 1)
+        quick = len(numeric) == self.width and not any(line.count('"') % 2 for line in above)
+        quick = quick and not self._empty and self._newlines in ("\n", "\r\n")
         frame = require("pandas", "load_csv").read_csv(
-            self._from_line(self.start),
+            os.path.abspath(self.file.name) if quick else self._from_line(self.start),
+            encoding=self.file.encoding,
+            compression=None,
             sep=r"\s+" if self.separator == " " else self.separator,
             skipinitialspace=self._padded,  # it costs a third more
             decimal=self.decimal,
             header=None,
-            skiprows=self._empty,
-            usecols=sorted(types),
+            skiprows=self.start - 1 if quick else self._empty,
+            usecols=None if quick else sorted(types),
             dtype=types,
-            na_values={at: [*MARKERS, *NO_VALUE] for at in types if types[at] is float},
+            na_values=dict.fromkeys(numeric, (*MARKERS, *NO_VALUE)),
             keep_default_na=False,
         )
         return {
-            at: frame[at].to_numpy() if kind is float else frame[at].astype("category").array
-            for at, kind in types.items()
+            at: frame[at].to_numpy() if at in numeric else frame[at].astype("category").array
+            for at in types
         }
 
 
 def _needs_its_text(cells: Any) -> bool:
     """Whether pandas has made numbers of labels, such as 007 or TRUE, or has lost digits."""
     if isinstance(cells, np.ndarray):
-        return bool(np.fmax.reduce(cells) >= 2**53 or np.fmin.reduce(cells) <= -(2**53))
+        return bool((np.abs(cells) >= 2 ** (np.finfo(cells.dtype).nmant + 1)).any())
     return bool(cells.categories.dtype.kind != "O")
 
 

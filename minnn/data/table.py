@@ -123,7 +123,7 @@ def _read_columns(sheet: Sheet, recipe: Recipe, named: bool, follows: bool) -> d
     position, goal = {name: at for at, name in enumerate(recipe.names)}, recipe.target
     wanted = {name: position[name] for name in [*recipe.inputs, goal] if name is not None}
     as_text = {position[name] for name in position.keys() & {*recipe.categorical, *recipe.labels}}
-    cells = sheet.read(set(wanted.values()), as_text)
+    cells = sheet.read(set(wanted.values()), as_text, recipe.dtype)
     refuse_totals(sheet, cells, as_text)
     unnamed = named and recipe.inputs[0] in ("column 0", "Unnamed: 0") and len(recipe.inputs) > 1
     if unnamed and not follows and are_row_numbers(cells[wanted[recipe.inputs[0]]]):
@@ -202,5 +202,7 @@ def _assemble(
 
 
 def _mean(values: NDArray[Any]) -> float:
-    mean = values.mean()
-    return float(np.nanmean(values) if np.isnan(mean) else mean)  # nanmean is far slower
+    mean = values.mean(dtype=float)
+    return float(
+        np.nanmean(values, dtype=float) if np.isnan(mean) else mean
+    )  # nanmean is far slower

@@ -364,7 +364,7 @@ def test_an_empty_row_does_not_make_pandas_read_twice_or_read_text(load, monkeyp
     monkeypatch.setattr(pandas, "read_csv", lambda *a, **k: calls.append(k) or read_csv(*a, **k))
     table = load("a,b\n" + "1,2\n" * 50 + ",\n\n" + "3,4\n" * 50)
     assert values(table) == ([[1]] * 50 + [[3]] * 50, [2] * 50 + [4] * 50)
-    assert [call["dtype"] for call in calls] == [{0: float, 1: float}]
+    assert [call["dtype"] for call in calls] == [{0: np.float32, 1: np.float32}]
 
 
 @pytest.mark.parametrize("block", [1, 12, 1000])
@@ -436,3 +436,12 @@ def test_random_ways_of_saving_a_table_all_give_its_values(load, seed):
         text = end.join(title + lines) + choose(["", end])
         table = load(text.encode(encoding), encoding=encoding, skip_lines=len(title))
         assert values(table) == ([[a, 1 - b, b] for a, b, _ in rows], [c for *_, c in rows]), text
+
+
+@pytest.mark.parametrize("encoding", ["utf-8-sig", "utf-16"])
+@pytest.mark.parametrize("title", [[], ['"Pets'], ["Pets", ""]])
+@pytest.mark.parametrize("header", [[], ['"a","y"'], ['"a\nb",y'], [""]])
+def test_a_table_of_numbers_begins_at_its_first_row(load, encoding, title, header):
+    text = "\r\n".join([*title, *header, "1.5,2", "3,4"])
+    table = load(text.encode(encoding), encoding=encoding, skip_lines=len(title))
+    assert values(table) == ([[1.5], [3]], [2, 4])
