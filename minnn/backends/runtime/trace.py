@@ -14,6 +14,7 @@ Every literal and every line is cast, because Numba would otherwise widen float3
 import inspect
 import itertools
 import linecache
+import math
 from collections.abc import Sequence
 from dataclasses import dataclass, field
 from typing import Any, NamedTuple, NoReturn
@@ -40,6 +41,7 @@ TEMPLATES = {
     **{name: f"math.{name}({{0}})" for name in _MATH.split()},
     **{f"arc{name}": f"math.a{name}({{0}})" for name in ("sin", "cos", "tan", "sinh", "tanh")},
     "power": "{0} * {0} if {1} == {type}(2) else {0} if {1} == {type}(1) else {0} ** {1}",
+    "erf": "math.erf({0})",
     "negative": "-{0}",
     "positive": "{0}",
     "absolute": "abs({0})",
@@ -183,6 +185,13 @@ class Symbol(NDArrayOperatorsMixin):
         _refuse(f"uses .{name}", "it sees one element at a time; for more, write a minnn.Function")
 
 
+def erf(x: Any) -> Any:
+    """The error function of floats, for formulas to call. NumPy has none."""
+    if isinstance(x, Symbol):
+        return x.program.emit(TEMPLATES["erf"].format(x.program.code(x, x.dtype)), x.dtype)
+    return np.vectorize(math.erf, otypes=[x.dtype])(x)
+
+
 _traced: dict[Any, Traced] = {}
 
 
@@ -265,7 +274,7 @@ def _kind(value: Any) -> Any:
 
 
 def _refuse_function(name: str) -> NoReturn:
-    known = ", ".join(sorted({*TEMPLATES, "where", "clip"} - {*_OPERATORS, "power"}))
+    known = ", ".join(sorted({*TEMPLATES, "where", "clip"} - {*_OPERATORS, "power", "erf"}))
     _refuse(f"calls {name}", f"use operators and NumPy's {known}; or write a minnn.Function")
 
 
