@@ -72,14 +72,38 @@ model.summary((1, 1, 28, 28))
 print(f"before training: {minnn.evaluate(model, *validation).accuracy:.1%}")
 
 # %%
+# The loss
+# --------
+# To improve the network we need one number that says how wrong it is: the *loss*. For a classifier
+# that is the *cross-entropy*, and it takes two steps. *Softmax* turns the scores into
+# probabilities, by taking ``exp`` of each and dividing by their sum. The loss is then minus the
+# natural logarithm of the probability that the right class got.
+#
+# So a sure, right answer costs almost nothing, a shrug costs more, and a sure, wrong answer costs
+# most. Here are those three, for three classes of which the first is right.
+
+for scores in ([4.0, 0.0, 0.0], [0.0, 0.0, 0.0], [0.0, 4.0, 0.0]):
+    probability = minnn.softmax(scores)[0].item()
+    loss = minnn.cross_entropy([scores], [0]).item()
+    print(f"scores {scores}: probability {probability:.3f}, loss {loss:.2f}")
+
+# %%
 # Training
 # --------
-# Training repeats one small step. Take a *batch* of pictures. Compute the *loss*, a number that is
-# large when the right digits get low scores. Work out which way each parameter must move to lower
-# it, and let the *optimizer* move them all a little. One pass through the data is an *epoch*.
+# Training repeats one small step. Take a *batch* of pictures, and compute their mean loss. Work out
+# the *gradient*, which says for each parameter how fast the loss rises with it. Then let the
+# *optimizer* move every parameter a little the other way. One pass through the data is an *epoch*.
 #
-# The *learning rate* sets the size of a move. Ours starts at 0.2, to get somewhere fast, and falls
-# to zero, to settle there.
+# Our optimizer is *stochastic gradient descent*, or SGD: "stochastic" because the batches are
+# random. One batch's gradient is noisy, so we give it *momentum*. Like a rolling ball, each
+# parameter keeps 0.9 of its last velocity. Directions on which the batches agree build up speed,
+# and the noise cancels out::
+#
+#     velocity = 0.9 * velocity + gradient
+#     parameter = parameter - lr * velocity
+#
+# The *learning rate*, ``lr``, sets the size of a move. Ours starts at 0.2, to get somewhere fast,
+# and falls to zero, to settle there.
 
 epochs, batch_size = 5, 128
 steps = epochs * math.ceil(len(x) / batch_size)
@@ -144,8 +168,7 @@ with tempfile.TemporaryDirectory() as folder:
 
 # %%
 # The network knows only pictures like its training set: light on black, 20 pixels tall or wide, and
-# centred. ``load_digit`` has made ours look like that. ``digit[None]`` makes a batch of one, and
-# ``softmax`` turns the ten scores into probabilities.
+# centred. ``load_digit`` has made ours look like that. ``digit[None]`` makes a batch of one.
 
 scores = minnn.predict(model, digit[None].to_device(device))
 probabilities = minnn.softmax(scores)[0].to_host()

@@ -96,7 +96,8 @@ print(n[:, None] * n)
 # ------------------
 # In NumPy a slice is a window on the original, and writing to one changes both. In minnn a write
 # changes only the tensor that you name. So whatever you computed earlier stays as it was, which the
-# next lesson's gradients rely on.
+# next lesson's gradients rely on. (The one exception is a write to a slice of a model's weight or
+# gradient. That is surely meant for the model, so it reaches it.)
 
 w = minnn.zeros(2, 3)
 before = w[0]

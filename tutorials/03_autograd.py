@@ -5,7 +5,8 @@
 See how ``backward()`` finds every gradient, and teach it a new operation.
 
 After this lesson you can work out a gradient by hand, read a computation graph, say why the graph
-must be walked in a certain order, check a gradient numerically, and write an op of your own.
+must be walked in a certain order, derive the gradient of a matrix product, check a gradient
+numerically, and write an op of your own.
 """
 
 import matplotlib.pyplot as plt
@@ -21,8 +22,9 @@ minnn.manual_seed(0)
 # %%
 # A gradient by hand
 # ------------------
-# To improve a parameter we need to know how the loss responds when it is nudged. That slope, taken
-# for every parameter, is the *gradient*.
+# To improve a parameter we need to know how the loss responds when it is nudged. That slope is the
+# *partial derivative* of the loss L with respect to the parameter w, written ∂L/∂w. Taken for every
+# parameter, these make up the *gradient*.
 #
 # Take the smallest model there is, ``w * x + b``, with the input ``x = 2`` and the target 10. Break
 # its squared error into single operations. Each has an easy slope. With w = 3 and b = 1::
@@ -33,8 +35,20 @@ minnn.manual_seed(0)
 #     error = guess - 10       -3      for guess: 1
 #     loss = error ** 2         9      for error: 2 * error = -6
 #
-# The *chain rule* says that slopes along a path multiply. Going up from the last row, the slope of
-# the loss is -6 * 1 * 1 = **-6** for ``b``, and -6 * 1 * 1 * 2 = **-12** for ``w``.
+# The *chain rule* says that slopes along a path multiply. If x reaches the loss through y, then::
+#
+#     ∂L/∂x = ∂L/∂y · ∂y/∂x
+#
+# So an operation needs to know only its own slope, ∂y/∂x. It is handed ∂L/∂y, multiplies, and hands
+# ∂L/∂x on. Going up from the last row of the table::
+#
+#     ∂L/∂error                                      = -6
+#     ∂L/∂guess   = ∂L/∂error   · ∂error/∂guess      = -6 · 1 = -6
+#     ∂L/∂b       = ∂L/∂guess   · ∂guess/∂b          = -6 · 1 = -6
+#     ∂L/∂product = ∂L/∂guess   · ∂guess/∂product    = -6 · 1 = -6
+#     ∂L/∂w       = ∂L/∂product · ∂product/∂w        = -6 · 2 = -12
+#
+# Working from the loss back to the parameters like this is called *backpropagation*.
 #
 # Autograd does this bookkeeping. Mark the tensors whose gradient you want, compute, and call
 # ``backward``.
@@ -75,8 +89,11 @@ for step in range(1, 5):
 # Why the order matters
 # ---------------------
 # When a value is used twice, a nudge reaches the result along two paths, and their gradients add
-# up. Let ``h = x * x`` and ``y = h * h + h``. Then y = x⁴ + x², whose slope 4x³ + 2x is 114 at
-# x = 3.
+# up. This is the chain rule in full. If h is used to compute both u and v, then::
+#
+#     ∂L/∂h = ∂L/∂u · ∂u/∂h + ∂L/∂v · ∂v/∂h
+#
+# Let ``h = x * x`` and ``y = h * h + h``. Then y = x⁴ + x², whose slope 4x³ + 2x is 114 at x = 3.
 
 x = Tensor(3.0, device=device, requires_grad=True)
 h = x * x
@@ -114,9 +131,13 @@ print("h last:     ", walk(["y", "h*h", "h"]))
 # Both orders work back from ``y``, and in both ``h`` ends up with 19. But in the first it passed
 # its gradient on while it held only 1, so ``x`` got 6. Nothing failed: the answer is just wrong.
 #
-# **A node must wait for all its users.** A user is always made after the thing that it uses, so
-# minnn numbers the nodes as they are made, and always takes the youngest one that is waiting. That
-# is the function ``backward`` in ``minnn/autograd.py``.
+# **A node must wait for all its users.** A list of the nodes in which each comes after all its
+# inputs is called a *topological order*. Ours is x, h, h*h, y. Walk such a list backwards, as our
+# second walk did, and every node has all its terms by the time that it is reached.
+#
+# One topological order comes for free: the order in which the program computed the values, since an
+# operation can use only what exists already. So minnn numbers the nodes as they are made, and sorts
+# them by that number. See ``topological_order`` and ``backward`` in ``minnn/autograd.py``.
 #
 # Broadcasting is another way to use a value many times, and the same rule applies. Each element of
 # this column meets all three of the row, and collects 10 + 20 + 30.
@@ -126,6 +147,32 @@ row = Tensor([10.0, 20.0, 30.0], device=device, requires_grad=True)
 (column * row).sum().backward()
 print(column.grad)
 print(row.grad)
+
+# %%
+# The gradient of a matrix product
+# --------------------------------
+# Most of a network's work is ``Y = A @ B``, with A of shape (M, K) and B of shape (K, N). We are
+# handed G, the gradient of Y, which has Y's shape: G[i, j] = ∂L/∂Y[i, j]. One element of Y is::
+#
+#     Y[i, j] = the sum over k of A[i, k] · B[k, j]
+#
+# So A[i, k] is used in every element of row i of Y, and its slope in Y[i, j] is B[k, j]. The chain
+# rule adds those uses up. In the same way, B[k, j] is used in every element of column j::
+#
+#     ∂L/∂A[i, k] = the sum over j of G[i, j] · B[k, j]       which is  (G @ B.T)[i, k]
+#     ∂L/∂B[k, j] = the sum over i of A[i, k] · G[i, j]       which is  (A.T @ G)[k, j]
+#
+# Both gradients are matrix products again, so the backward pass costs about twice the forward one.
+# The shapes help to remember them: only (M, N) @ (N, K) gives A's shape, and only (K, M) @ (M, N)
+# gives B's. To try it, we hand ``backward`` a G of our choice.
+
+A = Tensor([[1.0, 2, 3], [4, 5, 6]], device=device, requires_grad=True)
+B = Tensor([[1.0], [0], [-1]], device=device, requires_grad=True)
+G = Tensor([[1.0], [10]], device=device)
+(A @ B).backward(G)
+
+print("for A:", A.grad, G @ B.detach().T, sep="\n")
+print("for B:", B.grad, A.detach().T @ G, sep="\n")
 
 # %%
 # Checking a gradient

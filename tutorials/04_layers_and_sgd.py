@@ -124,8 +124,9 @@ print(f"plain SGD: {minnn.evaluate(model, *validation).accuracy:.2%}")
 # Momentum
 # --------
 # Successive batches agree about some directions and quarrel about others. *Momentum* steps along a
-# fading sum of past gradients, the *velocity*, in which agreement builds up and noise cancels. With
-# a factor of 0.9, a steady gradient ends up moving its parameter ten times as far.
+# sum of past gradients, the *velocity*, in which each counts 0.9 times as much as the one after it.
+# Agreement builds up and noise cancels: a steady gradient ends up moving its parameter
+# 1 + 0.9 + 0.9² + ... = 10 times as far.
 
 model, momentum_losses = fresh_model(), []
 velocities = [minnn.zeros_like(parameter) for parameter in model.parameters()]

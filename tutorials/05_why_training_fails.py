@@ -159,7 +159,7 @@ compare({"sigmoids": train(sigmoids), "batch norm": train(normalised)})
 # network only 500 pictures, and it learns them by heart: the training loss goes to zero, while the
 # validation loss turns round and climbs.
 #
-# *Dropout* makes learning by heart harder. At each step it zeroes a random share of its inputs, so
+# *Dropout* makes learning by heart harder. At each step it zeroes a random part of its inputs, so
 # no answer can rest on a few particular pixels or units. We drop half of each.
 
 wide = network(width=256)

@@ -187,8 +187,8 @@ plt.show()
 
 # %%
 # The Fourier transform pays only for filters larger than networks commonly use. So the default,
-# ``algorithm="auto"``, chooses between the two matrix products. It decides from the shapes and
-# never from a timing, so that a run repeats exactly. ``minnn.explain("conv2d")`` prints the code.
+# ``algorithm="auto"``, takes one of the two matrix products. It never decides from a timing, so
+# that a run repeats exactly. ``minnn.explain("conv2d")`` prints the code.
 #
 # Try this
 # --------
