@@ -5,7 +5,8 @@
 Write GPU code, get it wrong, and let the simulator tell you why.
 
 After this lesson you can write and launch a kernel, give each thread its share of the work, add up
-an array with threads that cooperate, and find and mend a race. You need no GPU.
+an array with threads that cooperate, and find and mend a race, within a block or
+between blocks. You need no GPU.
 """
 
 import math
@@ -49,6 +50,26 @@ blocks, threads = minnn.launch(
 )
 print("block: ", blocks)
 print("thread:", threads)
+
+# %%
+# Here is that launch as a picture. Every block counts its threads from 0, so a thread finds its
+# own element by skipping the blocks before it.
+
+figure, ax = plt.subplots(figsize=(8, 2.4), layout="constrained")
+for i, (block, thread) in enumerate(zip(blocks.to_host(), threads.to_host(), strict=True)):
+    block, thread = block.item(), thread.item()
+    place, box = i + 0.6 * (block - 1), {"boxstyle": "square,pad=0.5", "fc": f"C{block}", "lw": 0}
+    ax.text(place, 2, thread, ha="center", va="center", color="white", bbox=box)
+    ax.text(i, 0, f"{i:2}", ha="center", va="center", bbox=box | {"fc": "0.88"})
+    ax.annotate("", (i, 0.35), (place, 1.65), arrowprops={"arrowstyle": "->", "color": f"C{block}"})
+    if thread == 0:
+        ax.text(place + 1.5, 3, block, ha="center", va="center", color=f"C{block}", size=13)
+        ax.plot([place - 0.3, place + 3.3], [2.6, 2.6], color=f"C{block}")
+ax.set_yticks([3, 2, 0], ["blockIdx.x", "threadIdx.x", "element i"])
+ax.set(xlim=(-1.3, 12.3), ylim=(-0.5, 3.4), xticks=[], frame_on=False)
+ax.set_title("i = blockIdx.x * blockDim.x + threadIdx.x, for 3 blocks of 4 threads")
+ax.tick_params(length=0)
+plt.show()
 
 # %%
 # One thread for each element
@@ -220,6 +241,48 @@ print(f"our kernel: {ours:.2f}, NumPy in float64: {exact:.2f}")
 np.testing.assert_allclose(ours, exact, rtol=1e-6)
 
 # %%
+# Races between blocks
+# --------------------
+# The arrays that a kernel is given lie in *global memory*, which every thread of every block can
+# reach. Threads can race there too. This kernel counts how often each digit occurs.
+#
+# Without ``out``, ``launch`` passes exactly the arguments that you give, and the kernel may write
+# to them. That is how most kernels that you will find elsewhere are written.
+
+
+@cuda.jit
+def racy_histogram(counts, labels):
+    i = cuda.grid(1)
+    if i < len(labels):
+        counts[labels[i]] += 1
+
+
+labels = minnn.data.mnist()[0][1][:1000]
+try:
+    counts = minnn.zeros(10, dtype="int64", device="sim")
+    minnn.launch(racy_histogram, counts, labels.to_device("sim"), grid=4, block=BLOCK)
+except minnn.DeviceError as error:
+    print(error)
+
+# %%
+# ``+=`` is a read and then a write, and another thread can come between the two. No barrier helps,
+# because that thread may be in another block. An *atomic* operation reads, adds and writes as one
+# step that nothing can interrupt.
+
+
+@cuda.jit
+def histogram(counts, labels):
+    i = cuda.grid(1)
+    if i < len(labels):
+        cuda.atomic.add(counts, labels[i], 1)
+
+
+counts = minnn.zeros(10, dtype="int64", device=device)
+minnn.launch(histogram, counts, labels.to_device(device), grid=4, block=BLOCK)
+print(counts)
+np.testing.assert_array_equal(counts.to_host().numpy(), np.bincount(labels.numpy()))
+
+# %%
 # Every op that you have used on a device is made of kernels like these. ``minnn.explain("sum")``
 # prints the library's own reduction.
 #
@@ -228,3 +291,5 @@ np.testing.assert_allclose(ours, exact, rtol=1e-6)
 # - Indent the second barrier, so that it stands inside the ``if``. What does the simulator say?
 # - Remove only the first barrier, then only the second. Which threads collide each time?
 # - Set ``BLOCK`` to 200. There is no race and no error from the simulator, so why is the sum wrong?
+# - Have the first ten threads of ``histogram`` set the counts to 0, with a barrier after that. Why
+#   is it right with one block, and a race with four?

@@ -3,13 +3,22 @@
 import time
 from collections import defaultdict
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from functools import partial
+from operator import attrgetter
 from typing import Any
 
 from minnn.backends import synchronize
+from minnn.backends.simulator import Request, Traffic, counting
 from minnn.debug.caller import users_line
+from minnn.debug.estimate import Estimate, estimate
 from minnn.observe import Event, Observer, Work
+
+#: What the simulator counts: each field of a KernelRow, and its heading.
+COUNTS = {
+    "reads": "global reads", "writes": "global writes", "sectors": "sectors",
+    "passes": "shared passes", "bank_conflicts": "bank conflicts",
+}  # fmt: skip
 
 
 @dataclass
@@ -23,12 +32,26 @@ class OpRow:
 
 @dataclass
 class KernelRow:
-    """One kernel. A GPU gives the time; ``"sim"`` counts its global memory accesses."""
+    """One kernel. A GPU gives the time, and ``"sim"`` counts how it uses memory."""
 
     launches: int = 0
     seconds: float | None = None
-    reads: int | None = None
+    reads: int | None = None  #: Elements of global memory.
     writes: int | None = None
+    sectors: int | None = None  #: The pieces of 32 bytes in which global memory served those.
+    passes: int | None = None  #: The steps in which shared memory served its requests.
+    bank_conflicts: int | None = None  #: The passes of each request after its first.
+    #: A warp's first request at each place in the kernel, for ``minnn.plot.warp``.
+    requests: tuple[Request, ...] = field(default=(), repr=False)
+
+    def estimate(self, operations: float, gpu: str = "RTX A6000") -> Estimate:
+        """The kernel's speed on a GPU by a simple model, if it did ``operations`` in this profile.
+
+        A multiply-add is two operations. The model is for a problem large enough to fill the GPU.
+        """
+        if self.sectors is None or self.passes is None:
+            raise ValueError("estimate: only 'sim' counts sectors; profile the kernel there")
+        return estimate(operations, self.sectors + self.passes, gpu)
 
 
 @dataclass
@@ -103,15 +126,20 @@ class Profile(Observer):
         if self._running:
             self._running[-1].launches += 1
         compiled = len(launch.kernel.overloads)
-        traffic, seconds = _timed(work, launch)
-        if traffic is not None:
-            row.reads, row.writes = (row.reads or 0) + traffic[0], (row.writes or 0) + traffic[1]
+        traffic = counting.get() or Traffic()  # another profile may be watching too
+        with counting.set(traffic):
+            elements, seconds = _timed(work, launch)
+        if elements is not None:
+            counts = *elements, traffic.sectors, traffic.passes, traffic.bank_conflicts
+            for count, more in zip(COUNTS, counts, strict=True):
+                setattr(row, count, (getattr(row, count) or 0) + more)
+            row.requests = row.requests or traffic.requests
         elif len(launch.kernel.overloads) > compiled:
             self.compile_seconds += seconds
             self._accounted += seconds
         else:
             row.seconds = (row.seconds or 0) + seconds
-        return traffic
+        return elements
 
     def _copy(self, direction: str, work: Work, destination: Any, source: Any) -> None:
         _, seconds = _timed(work, destination, source)
@@ -141,8 +169,11 @@ class Profile(Observer):
                 [(name, r.calls, r.launches or None, _ms(r.seconds)) for name, r in ops],
             ),
             table(
-                ["kernel", "launches", "ms", "global reads", "global writes"],
-                [(name, r.launches, _ms(r.seconds), r.reads, r.writes) for name, r in kernels],
+                ["kernel", "launches", "ms", *COUNTS.values()],
+                [
+                    (name, r.launches, _ms(r.seconds), *attrgetter(*COUNTS)(r))
+                    for name, r in kernels
+                ],
             ),
             table(["copy", "times", "bytes", "ms", "caused by"], copies),
             "\n".join([summary, *self.notes]),

@@ -9,7 +9,7 @@ import numpy as np
 from numpy.typing import DTypeLike
 
 from minnn import dtypes
-from minnn.autograd import no_grad
+from minnn.autograd import no_grad, recording
 from minnn.backends import backend_for
 from minnn.backends.interface import Array, Backend
 from minnn.errors import DeviceError, ShapeError
@@ -23,19 +23,24 @@ type Size = int | Sequence[int]
 def launch(
     kernel: Any,
     *inputs: Tensor | float,
-    out: Size | list[Sequence[int]],
+    out: Size | list[Sequence[int]] | None = None,
     grid: Size,
     block: Size,
     dtype: DTypeLike | None = None,
     device: str | None = None,
 ) -> Any:
-    """Run a ``@cuda.jit`` kernel on ``"cuda"`` or ``"sim"`` tensors, and return its output.
+    """Run a ``@cuda.jit`` kernel on ``"cuda"`` or ``"sim"``, in ``grid`` blocks of size ``block``.
 
-    The kernel is called as ``kernel(output, *inputs)`` by ``grid`` blocks of ``block`` threads,
-    and must write every element of the output, a fresh array of shape ``out``. For several
+    Without ``out``, the kernel gets exactly these arguments, and may write to the tensors among
+    them. Each then holds what the kernel left, while copies made earlier keep their values.
+
+    With ``out``, it is called as ``kernel(output, *inputs)``. It may only read the inputs, and must
+    write every element of the output, a new tensor of shape ``out``, which is returned. For several
     outputs pass a list of shapes, and get a tuple. ``dtype`` and ``device`` are the first input
-    tensor's unless given. Inputs are for reading; a Python float arrives in the outputs' type if
-    that is a float, and as float32 otherwise. No gradient is recorded: see ``Function``.
+    tensor's unless given.
+
+    A Python float arrives as float32, or as float64 if the outputs (without ``out``, any of the
+    tensors) are. No gradient is recorded: see ``Function``.
     """
     tensors = [each for each in inputs if isinstance(each, Tensor)]
     device = device or (tensors[0].device if tensors else "cpu")
@@ -47,24 +52,39 @@ def launch(
             "or pass device= if there are none"
         )
     backend_for(device)
-    from minnn.backends.cuda.user import launch_user_kernel
+    from minnn.backends.cuda.user import launch_user_kernel, written_by
 
     kind = dtypes.checked(dtype or (tensors[0].dtype if tensors else "float32"))
     several = isinstance(out, list) and all(isinstance(each, Sequence) for each in out)
-    shapes = [checks.new_shape("launch", each) for each in (out if several else [out])]  # type: ignore[union-attr]
-    outputs = launch_user_kernel(
+    sizes: Any = [] if out is None else out if several else [out]
+    shapes = [checks.new_shape("launch", each) for each in sizes]
+    may_write = written_by(kernel, len(shapes), len(inputs))
+    changing: dict[int, Tensor] = {}
+    if out is None:
+        kind = dtypes.arithmetic([kind, *(tensor.dtype for tensor in tensors)])
+        changing = {at: x for at, x in enumerate(inputs) if isinstance(x, Tensor) and may_write[at]}
+    if recording.get() and any(tensor.requires_grad for tensor in changing.values()):
+        raise RuntimeError(
+            "launch: the kernel writes to a tensor that requires a gradient, and no gradient is "
+            "recorded. Launch under `with minnn.no_grad():`, or from a minnn.Function"
+        )
+    # Two tensors may hold one array, and a write to one must not reach the other.
+    values = {id(each): _argument(each, kind) for each in inputs}
+    outputs, afterwards = launch_user_kernel(
         kernel,
         checks.integers("launch", "grid", grid),
         checks.integers("launch", "block", block),
-        [_argument(each, kind) for each in inputs],
+        [values[id(each)] for each in inputs],
         shapes, kind, device,
     )  # fmt: skip
-    return tuple(map(wrap, outputs)) if several else wrap(outputs[0])
+    for at in sorted(changing, key=lambda at: not changing[at]._is_view()):  # those raise first
+        changing[at]._assign("launch", wrap(afterwards[at]))
+    return None if out is None else tuple(map(wrap, outputs)) if several else wrap(outputs[0])
 
 
 def _argument(value: Any, kind: dtypes.DType) -> Any:
     if isinstance(value, Tensor):
-        return value._array
+        return value._array[...]
     if isinstance(value, np.generic):
         return value
     if isinstance(value, int):

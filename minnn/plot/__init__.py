@@ -10,6 +10,7 @@ from minnn.plot.curves import history
 from minnn.plot.devices import comparison
 from minnn.plot.layers import layer_statistics
 from minnn.plot.pictures import images, mistakes, weights
+from minnn.plot.warps import warp
 
 __all__ = [
     "comparison",
@@ -20,5 +21,6 @@ __all__ = [
     "images",
     "layer_statistics",
     "mistakes",
+    "warp",
     "weights",
 ]

@@ -52,7 +52,7 @@ MISTAKES = {
         "        out[left + down, top + across] = tile[across, down]",
         "if left + across < out.shape[0] and top + down < out.shape[1]:\n"
         "        out[left + across, top + down] = tile[down, across]",
-        "1 row(s) of x and 16 of out",
+        "640 sectors of global memory",
     ),
     "8b": ("math.exp(-opening)", "math.exp(-gate[position])", "one read is enough"),
     "8c": ("_, cut = cheapest(matrices)", "cut = len(matrices) - 1", "400 will do"),

@@ -2,6 +2,9 @@
 
 import linecache
 import math
+import os
+import subprocess
+import sys
 
 import numba
 import numpy as np
@@ -218,3 +221,110 @@ def test_of_two_nested_products_the_inner_one_serves():
         with minnn.use_matmul(lambda a, b: a + 2):
             assert (a @ a).item() == 3
         assert (a @ a).item() == 2
+
+
+@cuda.jit
+def add_to(total, x, factor):
+    i = cuda.grid(1)
+    total[i] += scaled(x[i], factor)
+
+
+def test_without_out_a_tensor_takes_what_the_kernel_left_and_its_copies_do_not(kernel_device):
+    total = Tensor([1.0, 2, 3], device=kernel_device)
+    earlier, x = total.detach(), minnn.ones(3, device=kernel_device, requires_grad=True)
+    minnn.launch(add_to, total, x, 0.5, grid=1, block=3)
+    assert_close(total, [1.5, 2.5, 3.5])
+    assert_close(earlier, [1, 2, 3])
+
+
+def test_one_tensor_passed_twice_is_one_array_and_two_tensors_are_two():
+    @cuda.jit
+    def kernel(first, second):
+        first[0] += 1
+        second[0] += 10
+
+    x = minnn.zeros(1, device="sim")
+    minnn.launch(kernel, x, x, grid=1, block=1)
+    twin = x.clone()
+    minnn.launch(kernel, x, twin, grid=1, block=1)
+    assert (x.item(), twin.item()) == (12, 21)
+
+
+def test_a_kernel_may_write_a_weight_only_under_no_grad():
+    weight, x = minnn.ones(3, device="sim", requires_grad=True), minnn.ones(3, device="sim")
+    for tensor in (weight, 2 * weight):
+        with pytest.raises(RuntimeError, match="no_grad"):
+            minnn.launch(add_to, tensor, x, 0.5, grid=1, block=3)
+    with minnn.no_grad():
+        minnn.launch(add_to, weight, x, 0.5, grid=1, block=3)
+    assert weight.requires_grad
+    assert_close(weight, [1.5] * 3)
+
+
+def test_a_changed_global_takes_effect(kernel_device):
+    kernel = cell("""
+import types
+settings = types.ModuleType("settings")
+GAIN, settings.SHIFT, TABLE = 2, 10, np.array([100.0])
+
+@cuda.jit(device=True)
+def gained(value):
+    return GAIN * value
+
+@cuda.jit
+def kernel(out):
+    tile = cuda.shared.array(TILE, out.dtype)
+    out[0] = gained(len(tile)) + settings.SHIFT + TABLE[0]
+""")
+    names = kernel.py_func.__globals__
+
+    def result():
+        return minnn.launch(kernel, out=1, grid=1, block=1, device=kernel_device).item()
+
+    assert result() == 118
+    names["GAIN"] = 3
+    assert result() == 122
+    names["TILE"], names["settings"].SHIFT, names["TABLE"][0] = 5, 20, 200
+    assert result() == 235
+
+
+@cuda.jit
+def edge_cases(small, wide, real, x):
+    i = cuda.grid(1)
+    small[i], wide[i, 0], wide[i, 1] = x[i], int(x[i]), numba.int32(x[i])
+    real[i, 0], real[i, 1] = max(x[i], 1), max(x[i], real.dtype.type(1))
+    real[i, 2], real[i, 3] = min(1.0, x[i]), min(x[i], 2.0)
+
+
+def test_conversions_saturate_and_max_ignores_nan_as_on_a_gpu(kernel_device):
+    x = Tensor([1e30, -1e30, math.nan, 300], device=kernel_device)
+    small, wide, real = (
+        minnn.zeros(shape, dtype=dtype, device=kernel_device)
+        for shape, dtype in [(4, "uint8"), ((4, 2), "int64"), ((4, 4), "float32")]
+    )
+    minnn.launch(edge_cases, small, wide, real, x, grid=1, block=4)
+    assert small.to_host().numpy().tolist() == [255, 0, 0, 300 - 256]
+    assert wide.to_host().numpy().tolist() == [
+        [2**63 - 1, 2**31 - 1], [-(2**63), -(2**31)], [-(2**63), 0], [300, 300],
+    ]  # fmt: skip
+    np.testing.assert_array_equal(real[2].to_host().numpy(), [math.nan, 1, 1, 2])
+
+
+def test_the_simulator_works_where_numbas_own_is_switched_on(tmp_path):
+    script = tmp_path / "course.py"
+    script.write_text("""
+import minnn
+from numba import cuda
+
+@cuda.jit
+def double(x):
+    x[cuda.grid(1)] *= 2
+
+x = minnn.ones(3, device="sim")
+with minnn.profile():
+    minnn.launch(double, x, grid=1, block=3)
+print(x.sum().item(), "cuda" in minnn.devices())
+""")
+    environment = {**os.environ, "NUMBA_ENABLE_CUDASIM": "1"}
+    run = subprocess.run([sys.executable, script], env=environment, capture_output=True, text=True)
+    assert run.stdout == "6.0 False\n", run.stderr

@@ -127,6 +127,7 @@ def implicit_product_of(each: int) -> Any:
         weight_tile = cuda.shared.array((DEPTH, padded), out.dtype)
         patch_tile = cuda.shared.array((DEPTH, PADDED_PIXELS), out.dtype)
         totals = cuda.local.array((each, EACH), out.dtype)
+        values = cuda.local.array(EACH, out.dtype)
         for i in range(each):
             for j in range(EACH):
                 totals[i, j] = 0
@@ -136,7 +137,7 @@ def implicit_product_of(each: int) -> Any:
             gather_tile(weight_tile, weight, weight_taps, filters, first_k, top, each)
             gather_tile(patch_tile, x, x_taps, pixels, first_k, left, EACH)
             cuda.syncthreads()
-            multiply_tiles(totals, weight_tile, patch_tile, each, EACH)
+            multiply_tiles(totals, values, weight_tile, patch_tile, each, EACH)
             cuda.syncthreads()
         for j in range(EACH):
             sample, pixel = divide(left + spot(cuda.threadIdx.x, j, EACH), out.shape[3])

@@ -76,7 +76,7 @@ def watch_range(alarm: Cells, code: int, x: Cells, low: int, high: int) -> None:
     """Each thread looks at one element."""
     i = cuda.grid(1)
     if i < x.size and not low <= x[i] < high:
-        alarm[0] = code
+        cuda.atomic.max(alarm, 0, code)
 
 
 def check_range(x: DeviceArray, low: int, high: int, error: Exception) -> None:

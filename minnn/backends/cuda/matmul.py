@@ -90,6 +90,7 @@ def register_tiles_of(each: int) -> Any:
         a_tile = cuda.shared.array((DEPTH, padded), out.dtype)
         b_tile = cuda.shared.array((DEPTH, padded), out.dtype)
         totals = cuda.local.array((each, each), out.dtype)
+        b_values = cuda.local.array(each, out.dtype)
         for i in range(each):
             for j in range(each):
                 totals[i, j] = 0
@@ -99,7 +100,7 @@ def register_tiles_of(each: int) -> Any:
             load_tile(a_tile, a, batch, first_k, top, each)
             load_tile(b_tile, b, batch, first_k, left, each)
             cuda.syncthreads()
-            multiply_tiles(totals, a_tile, b_tile, each, each)
+            multiply_tiles(totals, b_values, a_tile, b_tile, each, each)
             cuda.syncthreads()
         part = uint32(cuda.blockIdx.y)
         for i in range(each):

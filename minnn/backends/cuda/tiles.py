@@ -53,12 +53,16 @@ def spot(thread: int, number: int, count: int) -> Any:
 
 
 @cuda.jit(device=True)
-def multiply_tiles(totals: Cells, a_tile: Cells, b_tile: Cells, rows: int, columns: int) -> None:
+def multiply_tiles(
+    totals: Cells, b_values: Cells, a_tile: Cells, b_tile: Cells, rows: int, columns: int
+) -> None:
     """Add the tiles' product to a thread's totals: rows + columns loads, rows * columns sums."""
     k = 0
     while k < DEPTH:  # the compiler unrolls this, which it does not do with `for k in range`
+        for column in range(columns):
+            b_values[column] = b_tile[k, spot(cuda.threadIdx.x, column, columns)]
         for row in range(rows):
             a = a_tile[k, spot(cuda.threadIdx.y, row, rows)]
             for column in range(columns):
-                totals[row, column] += a * b_tile[k, spot(cuda.threadIdx.x, column, columns)]
+                totals[row, column] += a * b_values[column]
         k += 1

@@ -1,49 +1,68 @@
 """The simulator's memory: every load and store of a kernel is rewritten into a call to this file.
 
-Beside its data each array has *marks*, one per element, that say who wrote it and who read it.
 Time is counted in *phases*: a new one begins with each block and after each barrier. Two threads
-race if they touch one shared element in one phase, unless both only read or both are atomic.
+race if they touch one element, one of them changes it, they are not both atomic, and nothing puts
+them in order: they are in the same phase, or in different blocks. To notice that, each element
+that can change has three *touches*, which say who read it, who wrote it and who used an atomic.
 """
 
 from typing import Any, NamedTuple
 
 import numpy as np
-from numba import njit, types
+from llvmlite import ir
+from numba import from_dtype, njit, types
+from numba.core import cgutils
 from numba.core.errors import TypingError
 from numba.extending import intrinsic, overload
+
+from minnn.backends.simulator.arithmetic import fitted
 
 #: How everything that a simulated thread runs is compiled. There is no reference counting, which
 #: would cost more than the checks, and dividing by zero gives inf, as on a GPU.
 OPTIONS = {"_nrt": False, "error_model": "numpy", "no_cfunc_wrapper": True}
+#: For what only compiled code calls. A way in from Python would take as long again to compile.
+INTERNAL = OPTIONS | {"no_cpython_wrapper": True}
+internal = njit(**INTERNAL)
 
 COORDINATES = ("threadIdx", "blockIdx", "blockDim", "gridDim")
+_RUNNING = "thread me phase block_start is_last_block turns waits"
+_COUNTS = "reads writes counter places chains warp in_use"
+_FAULT = "fault culprit other axis index length"
 #: The simulated machine: which thread is running, what it has counted, and what went wrong.
 MACHINE = np.dtype(
     [(f"{name}_{axis}", np.int32) for name in COORDINATES for axis in "xyz"]
-    + [(name, np.int64) for name in ("thread", "phase", "first_phase", "reads", "writes")]
-    + [
-        (name, np.int64)
-        for name in ("fault", "site", "culprit", "other", "axis", "index", "length")
-    ]
+    + [(name, np.int64) for name in f"{_RUNNING} {_COUNTS} {_FAULT}".split()]
 )
-OUT_OF_BOUNDS, UNWRITTEN, RACE, BARRIER, READ_ONLY = range(1, 6)
+OUT_OF_BOUNDS, UNWRITTEN, SHARED_RACE, GLOBAL_RACE, BARRIER, READ_ONLY, WAIT, TOO_LONG = range(1, 9)
 WRITTEN, PROTECTED = 1, 2  # the marks of global memory; 0 is unwritten
-ATOMIC, LANES = 1024, 2048  # a mark in shared memory is phase * LANES + thread, perhaps + ATOMIC
+#: An element's three touches. Shared memory also notes the phase in which a read of the element
+#: has passed all checks, so that further reads need none: that is most of a tiled kernel's work.
+READ, WRITE, ATOMIC, CHECKED = range(4)
+#: A touch is one number: a multiple of PHASE, plus a multiple of THREAD, plus the site in the
+#: source. ``machine.phase`` holds the first part, and ``machine.me`` the first two.
+THREAD, PHASE = 2**20, 2**30
 
 
 class Stop(Exception):
     """A thread went wrong. The details are in the machine's record."""
 
 
-class Global(NamedTuple):
+class Input(NamedTuple):
+    """Global memory that this kernel only reads, so that there can be no race."""
+
     data: Any
     marks: Any
 
 
+class Global(NamedTuple):
+    data: Any
+    marks: Any
+    touches: Any
+
+
 class Shared(NamedTuple):
     data: Any
-    marks: Any  # the last write, or the first atomic of the latest phase
-    readers: Any  # the first read of the latest phase
+    touches: Any
 
 
 class Local(NamedTuple):
@@ -51,9 +70,11 @@ class Local(NamedTuple):
     marks: Any  # the phase of the last write
 
 
-@njit(**OPTIONS)
+@njit(types.void(from_dtype(MACHINE), types.int64, types.int64, types.int64), **INTERNAL)
 def report(machine: Any, fault: int, site: int, other: int) -> None:
-    machine.fault, machine.site, machine.culprit, machine.other = fault, site, machine.thread, other
+    """Keep the first fault. But a read came too early if a write follows it, and that is a race."""
+    if not machine.fault or fault in (SHARED_RACE, GLOBAL_RACE):
+        machine.fault, machine.culprit, machine.other = fault, machine.me + site, other
 
 
 @intrinsic
@@ -75,7 +96,7 @@ def _parts(index: Any) -> list[Any]:
     return list(index) if isinstance(index, types.BaseTuple) else [index]
 
 
-@njit(**OPTIONS)
+@internal
 def _inside(machine: Any, site: int, shape: Any, index: Any) -> Any:
     for axis in range(len(shape)):
         if not 0 <= index[axis] < shape[axis]:
@@ -85,77 +106,127 @@ def _inside(machine: Any, site: int, shape: Any, index: Any) -> Any:
     return index
 
 
-def _load_global(machine: Any, site: int, array: Any, index: Any) -> Any:
+@intrinsic
+def _pointer(context: Any, array: Any, at: Any) -> Any:
+    """Where ``array[at]`` is. Checks that take pointers serve every rank, and compile only once."""
+
+    def generate(target: Any, builder: Any, _: Any, values: Any) -> Any:
+        view = target.make_array(array)(target, builder, values[0])
+        index = cgutils.unpack_tuple(builder, values[1])
+        return cgutils.get_item_pointer(target, builder, array, view, index)
+
+    return types.CPointer(array.dtype)(array, at), generate
+
+
+@intrinsic
+def _call(context: Any, address: Any, arguments: Any) -> Any:
+    def generate(target: Any, builder: Any, _: Any, values: Any) -> None:
+        parts = [builder.extract_value(values[1], i) for i in range(len(arguments))]
+        kind = ir.FunctionType(ir.VoidType(), [part.type for part in parts])
+        builder.call(builder.inttoptr(values[0], kind.as_pointer()), parts)
+
+    return types.void(address, arguments), generate
+
+
+@internal
+def _count(machine: Any, site: int, element: Any, itemsize: int, is_shared: int) -> None:
+    """Under a profile, tell ``warps.py`` of an access."""
+    if machine.counter:
+        tables = machine.places, machine.chains
+        _call(machine.counter, (machine, *tables, site, element, itemsize, np.int64(is_shared)))
+
+
+@internal
+def _touch(machine: Any, site: int, touches: Any, step: int, way: int, race: int) -> None:
+    """Stop at a race. Otherwise leave a touch, unless one that can still be raced with is there.
+
+    An element's touches lie ``step`` apart.
+    """
+    for other_way in range(3):
+        other = touches[other_way * step]
+        in_earlier_block = race == GLOBAL_RACE and 0 < other < machine.block_start
+        if machine.phase <= other < machine.me or in_earlier_block:
+            if other_way != way or way == WRITE:
+                report(machine, race, site, other)
+                raise Stop
+        elif other_way == way:
+            touches[way * step] = machine.me + site
+
+
+@internal
+def _check_global(machine: Any, site: int, mark: Any, touches: Any, step: int, way: int) -> None:
+    if way != READ and mark[0] == PROTECTED:
+        report(machine, READ_ONLY, site, 0)
+        raise Stop
+    _touch(machine, site, touches, step, way, GLOBAL_RACE)
+    if way == WRITE:
+        mark[0] = WRITTEN
+    elif not mark[0]:
+        report(machine, UNWRITTEN, site, 0)
+        if way == ATOMIC:  # after a plain read the launch goes on, in case a write follows
+            raise Stop
+    machine.reads += way != WRITE
+    machine.writes += way != READ
+
+
+@internal
+def _check_shared(machine: Any, site: int, touches: Any, step: int, way: int) -> None:
+    _touch(machine, site, touches, step, way, SHARED_RACE)
+    if touches[WRITE * step] < machine.block_start:
+        report(machine, UNWRITTEN, site, 0)
+    is_settled = max(touches[WRITE * step], touches[ATOMIC * step]) < machine.phase
+    touches[CHECKED * step] = machine.phase if is_settled else 0
+
+
+def _load_input(machine: Any, site: int, array: Any, index: Any) -> Any:
     at = _inside(machine, site, array.data.shape, _widened(index))
     if not array.marks[at]:
         report(machine, UNWRITTEN, site, 0)
         raise Stop
     machine.reads += 1
+    _count(machine, site, _pointer(array.data, at), array.data.itemsize, False)
     return array.data[at]
 
 
-def _store_global(machine: Any, site: int, array: Any, index: Any, value: Any) -> None:
-    at = _inside(machine, site, array.data.shape, _widened(index))
-    if array.marks[at] == PROTECTED:
-        report(machine, READ_ONLY, site, 0)
-        raise Stop
-    machine.writes += 1
-    array.data[at], array.marks[at] = value, WRITTEN
+def _use_global(machine: Any, site: int, array: Any, index: Any, way: int) -> Any:
+    at = _inside(machine, site, array.data.shape, index)
+    touches, step = _pointer(array.touches, (0, *at)), array.touches.strides[0] // 8
+    _check_global(machine, site, _pointer(array.marks, at), touches, step, way)
+    _count(machine, site, _pointer(array.data, at), array.data.itemsize, False)
+    return at
 
 
-def _atomic_global(machine: Any, site: int, array: Any, index: Any, value: Any, op: Any) -> Any:
-    old = load(machine, site, array, index)
-    store(machine, site, array, index, op(old, value))
-    return old
+def _use_shared(machine: Any, site: int, array: Any, index: Any, way: int) -> Any:
+    at = _inside(machine, site, array.data.shape, index)
+    touches, step = _pointer(array.touches, (0, *at)), array.data.size
+    if way != READ or touches[CHECKED * step] != machine.phase:
+        _check_shared(machine, site, touches, step, way)
+    _count(machine, site, _pointer(array.data, at), array.data.itemsize, True)
+    return at
 
 
-@njit(**OPTIONS)
-def _alone(machine: Any, site: int, mark: int) -> None:
-    """Stop if another thread left this mark in this phase."""
-    if mark >= machine.phase * LANES and mark % ATOMIC != machine.thread:
-        report(machine, RACE, site, mark % ATOMIC)
-        raise Stop
+def _accesses(use: Any) -> tuple[Any, ...]:
+    use = njit(forceinline=True, **INTERNAL)(use)
 
+    def load(machine: Any, site: int, array: Any, index: Any) -> Any:
+        return array.data[use(machine, site, array, _widened(index), np.int64(READ))]
 
-@njit(**OPTIONS)
-def _written(machine: Any, site: int, mark: int) -> None:
-    """Note an unwritten element, but go on: if a later thread writes it, the fault is a race."""
-    if mark < machine.first_phase * LANES and not machine.fault:
-        report(machine, UNWRITTEN, site, 0)
+    def store(machine: Any, site: int, array: Any, index: Any, value: Any) -> None:
+        at = use(machine, site, array, _widened(index), np.int64(WRITE))
+        array.data[at] = fitted(value, array.data)
 
+    def atomic(machine: Any, site: int, array: Any, index: Any, value: Any, op: Any) -> Any:
+        at = use(machine, site, array, _widened(index), np.int64(ATOMIC))
+        old = array.data[at]
+        array.data[at] = op(old, fitted(value, array.data))
+        return old
 
-def _load_shared(machine: Any, site: int, array: Any, index: Any) -> Any:
-    at, now = _inside(machine, site, array.data.shape, _widened(index)), machine.phase * LANES
-    _alone(machine, site, array.marks[at])
-    _written(machine, site, array.marks[at])
-    if array.readers[at] < now:
-        array.readers[at] = now + machine.thread
-    return array.data[at]
-
-
-def _store_shared(machine: Any, site: int, array: Any, index: Any, value: Any) -> None:
-    at = _inside(machine, site, array.data.shape, _widened(index))
-    _alone(machine, site, array.marks[at])
-    _alone(machine, site, array.readers[at])
-    array.data[at], array.marks[at] = value, machine.phase * LANES + machine.thread
-
-
-def _atomic_shared(machine: Any, site: int, array: Any, index: Any, value: Any, op: Any) -> Any:
-    at, now = _inside(machine, site, array.data.shape, _widened(index)), machine.phase * LANES
-    if not array.marks[at] & ATOMIC:
-        _alone(machine, site, array.marks[at])
-    _alone(machine, site, array.readers[at])
-    _written(machine, site, array.marks[at])
-    if array.marks[at] < now:  # the phase's first mark stays, for plain accesses to meet
-        array.marks[at] = now + ATOMIC + machine.thread
-    old = array.data[at]
-    array.data[at] = op(old, value)
-    return old
+    return load, store, atomic
 
 
 def _load_local(machine: Any, site: int, array: Any, index: Any) -> Any:
     at = _inside(machine, site, array.data.shape, _widened(index))
-    if array.marks[at] < machine.first_phase:
+    if array.marks[at] < machine.block_start:
         report(machine, UNWRITTEN, site, 0)
         raise Stop
     return array.data[at]
@@ -163,12 +234,13 @@ def _load_local(machine: Any, site: int, array: Any, index: Any) -> Any:
 
 def _store_local(machine: Any, site: int, array: Any, index: Any, value: Any) -> None:
     at = _inside(machine, site, array.data.shape, _widened(index))
-    array.data[at], array.marks[at] = value, machine.phase
+    array.data[at], array.marks[at] = fitted(value, array.data), machine.phase
 
 
 _ACCESS = {
-    Global: (_load_global, _store_global, _atomic_global),
-    Shared: (_load_shared, _store_shared, _atomic_shared),
+    Input: (_load_input, None, None),
+    Global: _accesses(_use_global),
+    Shared: _accesses(_use_shared),
     Local: (_load_local, _store_local, None),
 }
 
@@ -231,7 +303,42 @@ def plain(context: Any, array: Any) -> Any:
     return array(array), lambda target, builder, _, args: args[0]
 
 
-@njit(**OPTIONS)
+@internal
 def own(machine: Any, arrays: Any) -> Local:
     """The running thread's local array, out of those of the whole block."""
     return Local(arrays.data[machine.thread], arrays.marks[machine.thread])
+
+
+@intrinsic
+def _check_signals(context: Any) -> Any:
+    """Let Python notice Ctrl-C, and pass its KeyboardInterrupt on."""
+
+    def generate(target: Any, builder: Any, *_: Any) -> None:
+        python = target.get_python_api(builder)
+        check = python._get_function(ir.FunctionType(ir.IntType(32), []), "PyErr_CheckSignals")
+        lock = python.gil_ensure()
+        status = builder.call(check, [])
+        python.gil_release(lock)
+        with builder.if_then(builder.icmp_signed("<", status, status.type(0))):
+            target.call_conv.return_exc(builder)
+
+    return types.void(), generate
+
+
+@internal
+def turn(machine: Any) -> None:
+    """Called for each thread and each turn of a loop, so that any launch can be stopped."""
+    machine.turns += 1
+    if machine.turns % 2**20 == 0:
+        if machine.fault:  # a value that nothing wrote may have made the loop endless
+            raise Stop
+        _check_signals()
+
+
+@internal
+def wait(machine: Any, site: int) -> None:
+    """A turn of a loop that only watches memory. Other blocks cannot run until this one ends."""
+    machine.waits += not machine.is_last_block
+    if machine.waits == 2**20:
+        report(machine, WAIT, site, 0)
+        raise Stop

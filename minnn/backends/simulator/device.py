@@ -1,7 +1,7 @@
 """``"sim"``: the CUDA kernels, run thread by thread on the CPU with every memory access checked.
 
 ``rewrite.py`` makes a thread of a kernel, ``checked.py`` is its memory, ``scheduler.py`` gives the
-threads their turns, and Numba compiles all three together.
+threads their turns, and Numba compiles all three together. Under a profile, ``warps.py`` counts.
 """
 
 import contextlib
@@ -18,28 +18,29 @@ from numba.core.errors import NumbaError
 from numpy.typing import NDArray
 
 from minnn.backends.cuda.elementwise import copy_into
+from minnn.backends.cuda.source import may_write
 from minnn.backends.runtime.array import DeviceArray
-from minnn.backends.runtime.base import MAX_THREADS, Launch, Runtime
+from minnn.backends.runtime.base import Launch, Runtime
 from minnn.backends.runtime.memory import Memory
-from minnn.backends.simulator import checked
-from minnn.backends.simulator.checked import Global, Local, Shared, Stop
+from minnn.backends.simulator import checked, counting
+from minnn.backends.simulator.checked import PHASE, THREAD, Global, Input, Local, Shared, Stop
 from minnn.backends.simulator.rewrite import DONE, Thread, describe, rewritten, sites
-from minnn.backends.simulator.scheduler import SEAT_WORDS, scheduler
+from minnn.backends.simulator.scheduler import PHASES, SEAT_WORDS, scheduler
+from minnn.backends.simulator.warps import MAX_REQUESTS, Counter
 from minnn.dtypes import DType
 from minnn.errors import DeviceError
 
 MAX_SHARED_BYTES = 48 * 1024
-#: Blocks to run before coming back to Python, which is when Ctrl-C can be noticed.
-STRETCH = 256
+#: A GPU starts each array at a multiple of this, which decides what shares a sector.
+ALIGNMENT = 256
 
 
 class Simulator(Runtime):
     device = "sim"
     copy_into = staticmethod(copy_into)
-    _seats = np.empty(MAX_THREADS * SEAT_WORDS, np.int64)
 
-    def _allocate(self, capacity: int, dtype: DType) -> Global:
-        return Global(np.empty(capacity, dtype), np.empty(capacity, np.uint8))
+    def _allocate(self, capacity: int, dtype: DType) -> Input:
+        return Input(_aligned(capacity, dtype), np.empty(capacity, np.uint8))
 
     def _lend(self, memory: Memory, size: int) -> None:
         memory.handle.marks[:size] = 0  # what its last user left there does not count as written
@@ -47,13 +48,8 @@ class Simulator(Runtime):
     def protect(self, array: DeviceArray) -> None:
         self.view(array).marks[...] = checked.PROTECTED
 
-    def _view(self, array: DeviceArray) -> Global:
-        def window(whole: NDArray[Any]) -> NDArray[Any]:
-            strides = [stride * whole.itemsize for stride in array.strides]
-            offset = array.offset * whole.itemsize if array.size else 0
-            return np.ndarray(array.shape, whole.dtype, whole.data, offset, strides)
-
-        return Global(*map(window, array.buffer.memory.handle))
+    def _view(self, array: DeviceArray) -> Input:
+        return Input(*(_window(whole, array) for whole in array.buffer.memory.handle))
 
     def _write(self, destination: DeviceArray, source: NDArray[Any]) -> None:
         data, marks = self.view(destination)
@@ -77,8 +73,7 @@ class Simulator(Runtime):
 
     def _run(self, launch: Launch) -> tuple[int, int]:
         thread = rewritten(launch.kernel.py_func)
-        arguments = self._arguments(launch)
-        arguments += _scratch(launch, thread)
+        arguments = self._with_touches(launch) + _scratch(launch, thread)
         try:
             run_blocks = scheduler(launch.kernel.py_func, tuple(map(_type_of, arguments)))
         except (NumbaError, TypeError) as error:
@@ -87,15 +82,40 @@ class Simulator(Runtime):
         machine = holder[0]
         for axis, blocks, threads in zip("xyz", launch.grid, launch.block, strict=True):
             machine[f"gridDim_{axis}"], machine[f"blockDim_{axis}"] = blocks, threads
-        total = math.prod(launch.grid)
-        try:
-            for first in range(0, total, STRETCH):
-                run_blocks(
-                    holder, self._seats, first, min(first + STRETCH, total), tuple(arguments)
-                )
-        except Stop:
-            raise DeviceError(_explain(launch, machine)) from None
+        seats = np.empty(thread.has_barriers * math.prod(launch.block) * SEAT_WORDS, np.int64)
+        traffic = counting.get()
+        counter = Counter(machine) if traffic else None
+        with contextlib.suppress(Stop):
+            run_blocks(holder, seats, math.prod(launch.grid), tuple(arguments))
+        if machine["fault"]:
+            raise DeviceError(_explain(launch, machine))
+        if traffic and counter:
+            counter.fill_in(traffic)
         return int(machine["reads"]), int(machine["writes"])
+
+    def _with_touches(self, launch: Launch) -> list[Any]:
+        """The kernel's arguments. Those in memory that it may write get touches, to find races."""
+        arguments = self._arguments(launch)
+        arrays = {at: x for at, x in enumerate(launch.arguments) if isinstance(x, DeviceArray)}
+        written = {x.buffer for at, x in arrays.items() if may_write(launch.kernel.py_func)[at]}
+        touches = {buffer: np.zeros((3, buffer.size), np.int64) for buffer in written}
+        for at, array in arrays.items():
+            if array.buffer in written:
+                data, marks = arguments[at]
+                arguments[at] = Global(data, marks, _window(touches[array.buffer], array))
+        return arguments
+
+
+def _aligned(count: int, dtype: DType) -> NDArray[Any]:
+    memory = np.zeros(count * dtype.itemsize + ALIGNMENT, np.uint8)
+    return np.ndarray(count, dtype, memory.data, -memory.ctypes.data % ALIGNMENT)
+
+
+def _window(whole: NDArray[Any], array: DeviceArray) -> NDArray[Any]:
+    """The last axis of ``whole`` has one entry for each element of a buffer. Take the array's."""
+    strides = *whole.strides[:-1], *(stride * whole.itemsize for stride in array.strides)
+    offset = array.offset * whole.itemsize if array.size else 0
+    return np.ndarray(whole.shape[:-1] + array.shape, whole.dtype, whole.data, offset, strides)
 
 
 def _scratch(launch: Launch, thread: Thread) -> list[Any]:
@@ -123,7 +143,8 @@ def _scratch(launch: Launch, thread: Thread) -> list[Any]:
                 f"as in cuda.{kind}.array((16, 16), out.dtype)\n  {describe(site)}"
             ) from None
         if kind == "shared":
-            arrays.append(Shared(np.zeros(shape, dtype), *np.zeros((2, *shape), np.int64)))
+            data = _aligned(math.prod(shape), dtype).reshape(shape)
+            arrays.append(Shared(data, np.zeros((4, *shape), np.int64)))
         else:
             shape = (math.prod(launch.block), *shape)
             arrays.append(Local(np.zeros(shape, dtype), np.zeros(shape, np.int64)))
@@ -137,16 +158,14 @@ def _scratch(launch: Launch, thread: Thread) -> list[Any]:
 
 def _type_of(argument: Any) -> Any:
     if not isinstance(argument, tuple):
-        return _memory_type(None, 0, (argument.dtype,))
-    return _memory_type(type(argument), argument[0].ndim, tuple(part.dtype for part in argument))
+        return from_dtype(argument.dtype)
+    return _memory_type(type(argument), tuple((part.dtype, part.ndim) for part in argument))
 
 
 @cache
-def _memory_type(kind: Any, ndim: int, dtypes: tuple[DType, ...]) -> Any:
-    if kind is None:
-        return from_dtype(dtypes[0])
-    layout = "A" if kind is Global else "C"  # any strides, so that one compilation serves them all
-    parts = [types.Array(from_dtype(dtype), ndim, layout) for dtype in dtypes]
+def _memory_type(kind: Any, arrays: tuple[tuple[DType, int], ...]) -> Any:
+    layout = "A" if kind in (Input, Global) else "C"  # any strides: one compilation serves them all
+    parts = [types.Array(from_dtype(dtype), ndim, layout) for dtype, ndim in arrays]
     return types.BaseTuple.from_types(parts, kind)
 
 
@@ -154,7 +173,7 @@ def _gist(error: Exception) -> str:
     """The cause and the kernel's line, out of Numba's pages about the simulator's own calls."""
     text = re.sub(r"\x1b\[\d*m|Failed in nopython.*", "", str(error))
     cause = re.findall(r"index this array.*", text) or re.split(r"There are|During:|File ", text)
-    files = {file for file, _ in sites}
+    files = {file for file, *_ in sites}
     places = [
         f"\n  {file}:{line}: {linecache.getline(file, int(line)).strip()}"
         for name, line in re.findall(r'File "(.*)", line (\d+)', text)
@@ -165,37 +184,57 @@ def _gist(error: Exception) -> str:
 
 
 def _explain(launch: Launch, machine: Any) -> str:
-    def coordinates(thread: int) -> Any:
-        return tuple(map(int, np.unravel_index(thread, launch.block, order="F")))
+    def who(touch: int) -> str:
+        block = (touch // PHASE - 1) // (PHASES // math.prod(launch.grid))
+        thread = touch % PHASE // THREAD
+        places = (
+            tuple(map(int, np.unravel_index(number, sizes, order="F")))
+            for number, sizes in [(block, launch.grid), (thread, launch.block)]
+        )
+        return "block {}, thread {}".format(*places)
 
     def doing(site: int) -> str:
         return "has finished" if site == DONE else f"waits at line {sites[site][1]}"
 
-    site, other = machine["site"], machine["other"]
+    culprit, other = int(machine["culprit"]), int(machine["other"])
+    site = culprit % THREAD
     match machine["fault"]:
         case checked.OUT_OF_BOUNDS:
             problem = (
                 f"{'negative ' if machine['index'] < 0 else ''}index {machine['index']} is out of "
                 f"bounds for axis {machine['axis']}, of length {machine['length']}"
             )
-        case checked.RACE:
+        case checked.SHARED_RACE | checked.GLOBAL_RACE as race:
             problem = (
-                f"a race in shared memory: thread {coordinates(other)} uses the same element with "
-                "no cuda.syncthreads() in between, and at least one of the two changes it"
+                f"a race in {'shared' if race == checked.SHARED_RACE else 'global'} memory: "
+                f"{who(other)} uses the same element ({describe(other % THREAD)}), and at least "
+                "one of the two changes it. "
+            ) + (
+                "No barrier holds between blocks: use atomics for both, or two launches"
+                if other < machine["block_start"]
+                else "Use atomics for both, or put cuda.syncthreads() between the two"
+            )
+        case checked.WAIT:
+            problem = (
+                "a race between blocks: this loop waits for a block that may not start until this "
+                "one ends. To wait for all blocks, end the kernel and launch another"
+            )
+        case checked.TOO_LONG:
+            return (
+                f"kernel {launch.name}: a profile follows a warp through at most {MAX_REQUESTS:,} "
+                "requests between barriers. Profile a smaller case"
             )
         case checked.BARRIER:
             problem = (
-                f"a barrier that not all threads reach: thread (0, 0, 0) {doing(site)} while this "
-                f"one {doing(other)}"
+                f"a barrier that not all threads reach: thread (0, 0, 0) {doing(other)} while this "
+                f"one {doing(site)}"
             )
             site = max(site, other)
         case checked.READ_ONLY:
             problem = "a write to an input; results belong in the outputs"
         case _:
             problem = "a read of memory that nothing wrote"
-    block = tuple(int(machine[f"blockIdx_{axis}"]) for axis in "xyz")
-    where = f"kernel {launch.name}, block {block}, thread {coordinates(machine['culprit'])}"
-    return f"{where}: {problem}\n  {describe(site)}"
+    return f"kernel {launch.name}, {who(culprit)}: {problem}\n  {describe(site)}"
 
 
 def open_runtime() -> Simulator:

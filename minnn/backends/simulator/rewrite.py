@@ -14,19 +14,22 @@ import ast
 import inspect
 import linecache
 import operator
+import threading
 from functools import cache
 from typing import Any, NamedTuple
 
-from numba import njit
+from numba import int64, types
 
 from minnn.backends.cuda.language import cuda
-from minnn.backends.simulator import checked
+from minnn.backends.cuda.source import DESCRIPTIONS, definition, is_jitted, outer_names
+from minnn.backends.simulator import arithmetic, checked
 from minnn.errors import DeviceError
 
 #: What a thread yields when it has finished; a barrier yields its site.
-DONE = -1
-#: The file and line of every load, store and barrier. Compiled code refers to them by position.
-sites: list[tuple[str, int]] = []
+DONE = 0
+#: The file, line and text of every load, store and barrier. Compiled code refers to them by number.
+sites: list[tuple[str, int, str]] = [("", 0, "")]
+_numbering = threading.Lock()
 #: These need their ``cuda.`` in front. The GPU's compiler insists on it for some of them.
 DOTTED = (*checked.COORDINATES, "grid", "gridsize", "syncthreads", "shared", "local", "atomic")
 ATOMICS = {
@@ -35,10 +38,18 @@ ATOMICS = {
     "atomic.max": max,
     "atomic.min": min,
 }
+NO_GROUPS = (
+    "'sim' has no cooperative groups, since it runs one block at a time. To wait for all blocks, "
+    "end the kernel and launch another"
+)
+NO_STATES = (
+    "random states are not tensors, so a launch cannot pass them. Draw the numbers with "
+    "minnn.uniform or minnn.normal, and pass those"
+)
 
 
 def describe(site: int) -> str:
-    file, line = sites[site]
+    file, line, _ = sites[site]
     return f"{file}:{line}: {linecache.getline(file, line).strip()}"
 
 
@@ -55,34 +66,31 @@ class Thread(NamedTuple):
 @cache
 def rewritten(function: Any, is_kernel: bool = True) -> Thread:
     try:
-        lines, first_line = inspect.getsourcelines(function)
+        tree = definition(function)
     except OSError:
         raise DeviceError(
             f"'sim' needs the source of {function.__name__}: define it in a file or a notebook cell"
         ) from None
-    # An `if` allows the indentation of a nested function, whatever its comments' may be.
-    tree = ast.parse(("if True:\n" if lines[0][0].isspace() else "\n") + "".join(lines))
-    ast.increment_lineno(tree, first_line - 2)
-    definition = next(node for node in ast.walk(tree) if isinstance(node, ast.FunctionDef))
     rewriter = _Rewriter(function, is_kernel)
     setup = [
         compile(ast.Module([line], []), rewriter.file, "exec")
-        for line in definition.body
+        for line in tree.body
         if isinstance(line, ast.Assign | ast.AnnAssign)
         and not any(map(rewriter.cuda_name, ast.walk(line)))
         and not _computes(line)
     ]
     rewriter.has_barriers = any(rewriter.cuda_name(n) == "syncthreads" for n in ast.walk(tree))
-    definition.decorator_list, definition.returns = [], None
-    rewriter.generic_visit(definition)
+    tree.decorator_list, tree.returns = [], None
+    rewriter.generic_visit(tree)
     if rewriter.has_barriers:
-        definition.body += ast.parse(f"yield {DONE}").body
-    own = [argument.arg for argument in definition.args.args]
+        tree.body += ast.parse(f"yield {DONE}").body
+    own = [argument.arg for argument in tree.args.args]
     scratch = [f"scratch_{number}_" for number in range(len(rewriter.scratch))]
-    definition.args.args = [ast.arg(name) for name in ("machine_", *own, *scratch)]
-    namespace = {**rewriter.names, "checked_": checked}
-    exec(compile(ast.fix_missing_locations(tree), rewriter.file, "exec"), namespace)
-    run = njit(no_cpython_wrapper=True, **checked.OPTIONS)(namespace[definition.name])
+    tree.args.args = [ast.arg(name) for name in ("machine_", *own, *scratch)]
+    namespace = {**rewriter.names, "checked_": checked, "arithmetic_": arithmetic}
+    module = ast.fix_missing_locations(ast.Module([tree], []))
+    exec(compile(module, rewriter.file, "exec"), namespace)
+    run = checked.internal(namespace[tree.name])
     return Thread(run, rewriter.has_barriers, rewriter.scratch, setup, rewriter.names)
 
 
@@ -98,7 +106,7 @@ class _Rewriter(ast.NodeTransformer):
         # A kernel gets the machine inside an array: a generator would keep a copy of a bare record.
         self.machine = "machine_[0]" if is_kernel else "machine_"
         self.file = function.__code__.co_filename
-        self.names = {**function.__globals__, **inspect.getclosurevars(function).nonlocals}
+        self.names = {"__name__": function.__module__, **outer_names(function)}
         self.scratch: list[tuple[str, int, Any]] = []
 
     def meaning(self, node: ast.AST) -> Any:
@@ -133,9 +141,10 @@ class _Rewriter(ast.NodeTransformer):
     def text(self, node: ast.AST) -> str:
         return ast.unparse(self.visit(node))
 
-    def site(self, node: Any) -> int:
-        sites.append((self.file, node.lineno))
-        return len(sites) - 1
+    def site(self, node: Any, text: str = "") -> int:
+        with _numbering:
+            sites.append((self.file, node.lineno, text))
+            return len(sites) - 1
 
     def refuse(self, node: Any, problem: str) -> DeviceError:
         return DeviceError(f"{self.function.__name__}: {problem}\n  {describe(self.site(node))}")
@@ -144,7 +153,8 @@ class _Rewriter(ast.NodeTransformer):
         """The arguments with which a load or a store finds its element."""
         if any(isinstance(node, ast.Slice) for node in ast.walk(index)):
             raise self.refuse(array, "'sim' takes no slices; use one integer for each axis")
-        return f"{self.machine}, {self.site(array)}, {self.text(array)}, {self.text(index)}"
+        site = self.site(array, ast.unparse(ast.Subscript(array, index)))
+        return f"{self.machine}, {site}, {self.text(array)}, {self.text(index)}"
 
     def visit_Subscript(self, node: ast.Subscript) -> Any:
         if isinstance(node.value, ast.Attribute) and node.value.attr in ("shape", "strides"):
@@ -179,6 +189,19 @@ class _Rewriter(ast.NodeTransformer):
         new = ast.unparse(ast.BinOp(old, node.op, self.visit(node.value)))
         return self.code(f"checked_.store({element}, {new})", node)
 
+    def visit_For(self, node: ast.For | ast.While) -> Any:
+        inside = [type(part) for part in ast.walk(node)]
+        calls = [self.cuda_name(part) for part in ast.walk(node)]
+        watches_memory = ast.Subscript in inside or any(name in ATOMICS for name in calls)
+        checks = f"checked_.turn({self.machine})"
+        if watches_memory and ast.Store not in inside and "syncthreads" not in calls:
+            checks += f"; checked_.wait({self.machine}, {self.site(node)})"
+        self.generic_visit(node)
+        node.body[:0] = self.code(checks, node)
+        return node
+
+    visit_While = visit_For
+
     def visit_Return(self, node: ast.Return) -> Any:
         if self.is_kernel and node.value is not None and ast.unparse(node.value) != "None":
             raise self.refuse(node, "a kernel returns nothing; store the result in its output")
@@ -188,7 +211,7 @@ class _Rewriter(ast.NodeTransformer):
 
     def visit_Name(self, node: ast.Name) -> Any:
         for name in DOTTED:
-            if self.meaning(node) is getattr(cuda, name):
+            if self.meaning(node) is getattr(cuda, name, name):
                 raise self.refuse(node, f"write cuda.{name}, after `from numba import cuda`")
         return node
 
@@ -198,9 +221,11 @@ class _Rewriter(ast.NodeTransformer):
             return self.code(f"{self.machine}.{name.replace('.', '_')}", node)
         if name == "warpsize":
             return self.code("32", node)
-        if name:
+        if name.startswith("cg."):
+            raise self.refuse(node, NO_GROUPS)
+        if name and not isinstance(self.meaning(node), types.Type):
             raise self.refuse(node, f"'sim' does not have cuda.{name}")
-        if node.attr in ("shape", "strides", "size", "ndim", "dtype"):
+        if node.attr in DESCRIPTIONS:
             return self.code(f"checked_.plain({self.text(node.value)}).{node.attr}", node)
         return self.generic_visit(node)
 
@@ -230,9 +255,19 @@ class _Rewriter(ast.NodeTransformer):
             array, index, value = node.args
             operands = self.element(array, index), self.text(value), self.alias(ATOMICS[name])
             return self.code(f"checked_.atomic({', '.join(operands)})", node)
-        if isinstance(node.func, ast.Name) and node.func.id == "len":
-            return self.code(f"len(checked_.plain({self.text(node.args[0])}))", node)
-        if hasattr(callee, "py_func") and not name:  # a device function gets the same treatment
+        if getattr(callee, "__module__", None) == "numba.cuda.random":
+            raise self.refuse(node, NO_STATES)
+        if is_jitted(callee) and not name:  # a device function gets the same treatment
             node.func = self.code(self.alias(rewritten(callee.py_func, False).run), node)
             node.args.insert(0, self.code(self.machine, node))
-        return self.generic_visit(node)
+            return self.generic_visit(node)
+        self.generic_visit(node)
+        function, arguments = ast.unparse(node.func), list(map(ast.unparse, node.args))
+        if function == "len":
+            return self.code(f"len(checked_.plain({arguments[0]}))", node)
+        if function in ("max", "min") and len(arguments) == 2:
+            return self.code(f"{function}(*arithmetic_.pair({', '.join(arguments)}))", node)
+        if len(arguments) == 1 and not node.keywords and function != "range":  # perhaps a type
+            kind = self.alias(int64) if function == "int" else function
+            return self.code(f"{function}(arithmetic_.fitted({arguments[0]}, {kind}))", node)
+        return node

@@ -8,64 +8,72 @@ import numpy as np
 from numba import from_dtype, njit, types
 from numba.extending import intrinsic
 
-from minnn.backends.simulator.checked import BARRIER, MACHINE, OPTIONS, Stop, report
+from minnn.backends.simulator.checked import (
+    BARRIER,
+    MACHINE,
+    OPTIONS,
+    PHASE,
+    THREAD,
+    Stop,
+    internal,
+    report,
+    turn,
+)
 from minnn.backends.simulator.rewrite import DONE, rewritten
 
 #: Room for the arguments and variables of one waiting thread, in 8-byte words.
 SEAT_WORDS = 2048
+#: The blocks of a launch share this many phases equally, so that a touch also tells its block.
+PHASES = 2**33 - 2
 
 
 @cache
 def scheduler(function: Any, argument_types: tuple[Any, ...]) -> Any:
-    """Compile ``(machines, seats, first block, last block, arguments)`` for one kernel."""
+    """Compile ``(machines, seats, number of blocks, arguments)`` for one kernel."""
     thread = rewritten(function)
     run = thread.run
 
-    def straight_through(machines: Any, seats: Any, first: int, last: int, arguments: Any) -> None:
+    def straight_through(machines: Any, seats: Any, blocks: int, arguments: Any) -> None:
         machine = machines[0]
-        for block in range(first, last):
-            for number in range(_enter_block(machine, block)):
+        for block in range(blocks):
+            for number in range(_enter_block(machine, block, blocks)):
                 _enter_thread(machine, number)
                 run(machines, *arguments)
-            if machine.fault:
-                raise Stop
 
-    def barrier_by_barrier(
-        machines: Any, seats: Any, first: int, last: int, arguments: Any
-    ) -> None:
+    def barrier_by_barrier(machines: Any, seats: Any, blocks: int, arguments: Any) -> None:
         machine, fresh = machines[0], run(machines, *arguments)
-        for block in range(first, last):
-            threads, barrier, starting = _enter_block(machine, block), 0, True
+        for block in range(blocks):
+            threads, barrier, starting = _enter_block(machine, block, blocks), -1, True
             while barrier != DONE:
                 for number in range(threads):
                     _enter_thread(machine, number)
                     reached = next(_seated(seats, number, fresh, starting))
                     if number and reached != barrier:
-                        report(machine, BARRIER, barrier, reached)
+                        report(machine, BARRIER, reached, barrier)
                         raise Stop
                     barrier = reached
-                if machine.fault:
-                    raise Stop
-                machine.phase += 1
+                machine.phase += PHASE
                 starting = False
 
-    signature = (from_dtype(MACHINE)[::1], types.int64[::1], types.int64, types.int64)
-    compiler = njit(**OPTIONS)(barrier_by_barrier if thread.has_barriers else straight_through)
+    signature = (from_dtype(MACHINE)[::1], types.int64[::1], types.int64)
+    strategy = barrier_by_barrier if thread.has_barriers else straight_through
+    compiler = njit(nogil=True, **OPTIONS)(strategy)
     return compiler.compile((*signature, types.BaseTuple.from_types(argument_types)))
 
 
-@njit(**OPTIONS)
-def _enter_block(machine: Any, block: int) -> int:
+@internal
+def _enter_block(machine: Any, block: int, blocks: int) -> int:
     rest, machine.blockIdx_x = divmod(block, machine.gridDim_x)
     machine.blockIdx_z, machine.blockIdx_y = divmod(rest, machine.gridDim_y)
-    machine.phase += 1
-    machine.first_phase = machine.phase
+    machine.phase = machine.block_start = (1 + PHASES // blocks * block) * PHASE
+    machine.is_last_block = block == blocks - 1
     return int(machine.blockDim_x * machine.blockDim_y * machine.blockDim_z)
 
 
-@njit(**OPTIONS)
+@internal
 def _enter_thread(machine: Any, thread: int) -> None:
-    machine.thread = thread
+    turn(machine)
+    machine.thread, machine.me, machine.waits = thread, machine.phase + thread * THREAD, 0
     rest, machine.threadIdx_x = divmod(np.uint32(thread), np.uint32(machine.blockDim_x))
     machine.threadIdx_z, machine.threadIdx_y = divmod(rest, np.uint32(machine.blockDim_y))
 

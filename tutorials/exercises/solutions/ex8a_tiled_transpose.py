@@ -4,8 +4,8 @@ A GPU's memory serves neighbouring threads fastest when they ask for neighbourin
 ``out[column, row] = x[row, column]`` they read along a row but write down a column. Pass each tile
 through shared memory, so that they run along a row both times. Keep it all in the one function.
 
-Budget: one read and one write for each element. The 16 threads that share a ``threadIdx.y`` touch
-only one row of ``x`` and one row of ``out``.
+Budget: one read and one write for each element. Every sector of global memory is used in full: a
+matrix of 32 by 32 takes 128 sectors to read and 128 to write.
 """
 
 from typing import Any
