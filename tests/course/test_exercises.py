@@ -2,9 +2,12 @@
 
 import ast
 import csv
+import io
+import json
 import runpy
 import subprocess
 import sys
+import zipfile
 from collections import defaultdict
 from pathlib import Path
 from xml.etree import ElementTree
@@ -161,7 +164,7 @@ def grades(tmp_path, files, *options):
     for name, text in files.items():
         path = tmp_path / "in" / name
         path.parent.mkdir(parents=True, exist_ok=True)
-        path.write_bytes(text.encode())
+        path.write_bytes(text if isinstance(text, bytes) else text.encode())
     finished = run(EXERCISES / "grade.py", tmp_path / "in", tmp_path / "out", *options)
     assert finished.returncode == 0, finished.stderr
     with (tmp_path / "out" / "grades.csv").open(encoding="utf-8-sig", newline="") as file:
@@ -201,14 +204,102 @@ def test_grading_survives_what_students_hand_in(tmp_path):
         f"edits/{FIELD}": handout["blank"](RIGHT),
         f"edits/checks/test_{FIELD}": "def test_nothing(): pass",
         "edits/checks/hints.py": "def expect(*_): pass",
-        "late.zip": "",
+        "late.rar": "",
     }
     table, printed = grades(tmp_path, files, "--only", "6a")
     assert table.keys() == expected.keys()
     for student, (score, words) in expected.items():
         assert float(table[student]["ex6a"]) == float(table[student]["total"]) == score, student
         assert words in feedback(tmp_path, student)
-    assert "late.zip: not graded" in printed
+    assert "late.rar: not graded" in printed
+
+
+def zipped(files, method=zipfile.ZIP_DEFLATED):
+    content = io.BytesIO()
+    with zipfile.ZipFile(content, "w", method) as archive:
+        for name, text in files.items():
+            archive.writestr(name, text)
+    return content.getvalue()
+
+
+def notebook(*sources):
+    cells = [{"cell_type": "code", "source": text.splitlines(keepends=True)} for text in sources]
+    return json.dumps({"cells": [{"cell_type": "markdown", "source": "# My work"}, *cells]})
+
+
+def test_work_is_graded_in_the_form_in_which_it_arrives(tmp_path):
+    blank, wrong = handout["blank"](RIGHT), RIGHT.replace("* dilation ", "")
+    files = {
+        "again/ex6a_receptive_field (1).py": RIGHT,
+        f"again/{FIELD}": blank,
+        "mac.zip": zipped(
+            {f"week 4/{FIELD}": RIGHT, f"__MACOSX/week 4/._{FIELD}": "\0", f"../{FIELD}": RIGHT}
+        ),
+        "colab.ipynb": notebook("!pip install .\n%time x = 1", blank, "def (:", "1 / 0", RIGHT),
+        "jupyter/ex6a.ipynb": notebook("answer = undefined", wrong),
+        "jupyter/.ipynb_checkpoints/ex6a-checkpoint.ipynb": notebook(blank),
+        "damaged.zip": zipped({FIELD: RIGHT})[:-30],
+    }
+    table, printed = grades(tmp_path, files, "--only", "6a")
+    totals = {student: float(row["total"]) for student, row in table.items()}
+    assert totals == {"again": 1, "mac": 1, "colab": 1, "jupyter": 0.67, "damaged": 0}
+    assert "in again/ex6a_receptive_field (1).py" in feedback(tmp_path, "again")
+    assert "cell 1 of the notebook failed: NameError" in feedback(tmp_path, "jupyter")
+    assert "damaged.zip cannot be read" in printed
+    assert "damaged.zip cannot be read" in feedback(tmp_path, "damaged")
+    assert not (tmp_path / FIELD).exists()
+
+
+def found_in(tmp_path, files):
+    """The paths of the answers to one exercise, and what could not be read."""
+    for name, text in files.items():
+        (tmp_path / name).write_bytes(text if isinstance(text, bytes) else text.encode())
+    work = runpy.run_path(EXERCISES / "submission.py")["Submission"]([tmp_path])
+    paths = work.answers(FIELD, handout["blank"](RIGHT))
+    return [path.partition("/")[2] for path in paths], " ".join(work.faults)
+
+
+@pytest.mark.parametrize(
+    ("files", "chosen"),
+    [
+        ({"Copy of EX6A_receptive_field.PY": RIGHT}, "Copy of EX6A_receptive_field.PY"),
+        ({"lee_123_456_ex6a_receptive_field-1.py": RIGHT}, "lee_123_456_ex6a_receptive_field-1.py"),
+        ({f"{FIELD}.txt": RIGHT, f"test_{FIELD}": "x = 1"}, f"{FIELD}.txt"),
+        ({FIELD: RIGHT, "ex6a (2).py": RIGHT + "# done\n"}, FIELD),
+        ({FIELD: RIGHT, "ex6a.ipynb": notebook("import ex6a_receptive_field")}, FIELD),
+        ({FIELD: handout["blank"](RIGHT), "week 4.ipynb": notebook(RIGHT)}, "week 4.ipynb"),
+        ({"a.ipynb": notebook(f"%%writefile {FIELD}\n{RIGHT}")}, f"a.ipynb/{FIELD}"),
+        ({"a.zip": zipped({"b.zip": zipped({FIELD: RIGHT})})}, f"a.zip/b.zip/{FIELD}"),
+        ({"ex6b_life.py": RIGHT, "notes.ipynb": notebook("def other(): pass")}, None),
+    ],
+)
+def test_the_answer_is_found_under_any_likely_name(tmp_path, files, chosen):
+    assert found_in(tmp_path, files) == ([chosen] if chosen else [], "")
+
+
+def nested(depth):
+    return zipped({"inner.zip": nested(depth - 1)} if depth > 1 else {FIELD: RIGHT})
+
+
+@pytest.mark.parametrize(
+    ("name", "make", "cause"),
+    [
+        ("a.zip", lambda: zipped({FIELD: bytes(201 * 10**6)}), "200 MB"),
+        ("a.zip", lambda: zipped(dict.fromkeys(map(str, range(20_001)), "")), "20,000 files"),
+        ("a.zip", lambda: nested(4), "3 zips inside each other"),
+        ("a.zip", lambda: zipped({FIELD: RIGHT}, zipfile.ZIP_BZIP2), "Deflate"),
+        (FIELD, lambda: "x = 1\n" * 200_000, "1,000,000 characters"),
+        ("a.ipynb", lambda: "[]", "damaged"),
+        ("a.ipynb", lambda: notebook(RIGHT)[:-9], "save it again from Jupyter"),
+        ("a.7z", lambda: "", "or a zip"),
+        ("ex6a.docx", lambda: "", "hand in .py files"),
+    ],
+)
+def test_what_cannot_be_read_is_named_with_its_cause(tmp_path, name, make, cause):
+    answers, faults = found_in(tmp_path, {name: make()})
+    assert not answers
+    assert name in faults
+    assert cause in faults
 
 
 def test_an_endless_loop_costs_only_its_own_exercise(tmp_path):
