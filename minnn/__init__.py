@@ -22,6 +22,8 @@ from minnn.functional.algebra import (
     sum,
     transpose,
 )
+from minnn.functional.arranging import pad, roll, split, stack, swapaxes, tril, triu
+from minnn.functional.choosing import gather, multinomial, sort, topk
 from minnn.functional.creation import (
     arange,
     bernoulli,
@@ -62,14 +64,20 @@ from minnn.functional.losses import (
     nll_loss,
 )
 from minnn.functional.network import (
+    adaptive_avg_pool2d,
     avg_pool2d,
     conv2d,
     conv2d_workspace,
+    conv_transpose2d,
+    dropout,
+    leaky_relu,
     local_response_norm,
     log_softmax,
     max_pool2d,
     softmax,
 )
+from minnn.functional.sequences import embedding, gelu, layer_norm, scaled_dot_product_attention
+from minnn.functional.statistics import clamp, cumsum, std, var
 from minnn.randomness import manual_seed
 from minnn.tensor import Tensor
 from minnn.training import Evaluation, History, evaluate, fit, predict
@@ -77,16 +85,19 @@ from minnn.training import Evaluation, History, evaluate, fit, predict
 __version__ = "0.1.0"
 
 __all__ = [
-    "DeviceError", "Evaluation", "Function", "History", "ShapeError", "Tensor", "abs", "add",
-    "arange", "argmax", "avg_pool2d", "bernoulli", "binary_cross_entropy",
-    "binary_cross_entropy_with_logits", "broadcast_add", "broadcast_to", "concatenate", "conv2d",
-    "conv2d_workspace", "cross_entropy", "data", "detect_nan", "devices", "divide", "elementwise",
-    "evaluate", "exp", "explain", "fit", "full", "gradcheck", "hadamard", "launch", "load",
-    "local_response_norm", "log", "log_softmax", "manual_seed", "matmul", "max", "max_pool2d",
-    "maximum", "mean", "min", "minimum", "mse_loss", "nll_loss", "nn", "no_grad", "norm", "normal",
-    "ones", "optim", "plot", "power", "predict", "profile", "relu", "repeat", "reshape", "save",
-    "sigmoid", "sign", "softmax", "sqrt", "square", "subtract", "sum", "synchronize", "tanh",
-    "transpose", "uniform", "use_matmul", "where", "zeros", "zeros_like",
+    "DeviceError", "Evaluation", "Function", "History", "ShapeError", "Tensor", "abs",
+    "adaptive_avg_pool2d", "add", "arange", "argmax", "avg_pool2d", "bernoulli",
+    "binary_cross_entropy", "binary_cross_entropy_with_logits", "broadcast_add", "broadcast_to",
+    "clamp", "concatenate", "conv2d", "conv2d_workspace", "conv_transpose2d", "cross_entropy",
+    "cumsum", "data", "detect_nan", "devices", "divide", "dropout", "elementwise", "embedding",
+    "evaluate", "exp", "explain", "fit", "full", "gather", "gelu", "gradcheck", "hadamard",
+    "launch", "layer_norm", "leaky_relu", "load", "local_response_norm", "log", "log_softmax",
+    "manual_seed", "matmul", "max", "max_pool2d", "maximum", "mean", "min", "minimum", "mse_loss",
+    "multinomial", "nll_loss", "nn", "no_grad", "norm", "normal", "ones", "optim", "pad", "plot",
+    "power", "predict", "profile", "relu", "repeat", "reshape", "roll", "save",
+    "scaled_dot_product_attention", "sigmoid", "sign", "softmax", "sort", "split", "sqrt", "square",
+    "stack", "std", "subtract", "sum", "swapaxes", "synchronize", "tanh", "topk", "transpose",
+    "tril", "triu", "uniform", "use_matmul", "var", "where", "zeros", "zeros_like",
 ]  # fmt: skip
 
 #: Tools beside the training path, by module. They load at first use, to keep the import quick.

@@ -80,11 +80,11 @@ def not_a_layer(given: Any) -> Exception:
     )
 
 
-def needless_arguments(layer: object) -> Exception:
-    name = type(layer).__name__
+def needless_arguments(layer: object, known: tuple[str, ...] = ()) -> Exception:
+    name, but = type(layer).__name__, f" but {'=, '.join(known)}=" if known else ""
     return TypeError(
-        f"{name}() takes no arguments. If this is a setting, leave it out, or give your class an "
-        f"__init__. If it is an input, make the layer first, then call it, as in {name}(...)(x)"
+        f"{name}() takes no arguments{but}. If this is a setting, leave it out, or give your class "
+        f"an __init__. If it is an input, make the layer first, then call it, as in {name}(...)(x)"
     )
 
 
@@ -122,7 +122,10 @@ def not_labels(name: str, labels: Any, scores: Shape) -> Exception:
             f"{name}: labels must be integers, got {labels.dtype} of shape {labels.shape}; "
             "convert them with astype('int64'). Probabilities need the shape of the scores"
         )
+    fix = "flatten a column with reshape(-1), and make one-hot rows floats"
+    if len(scores) > 2:
+        fix = "the classes go on axis 1, so turn (N, T, C) round with minnn.swapaxes(scores, 1, 2)"
     return ShapeError(
-        f"{name}: scores of shape {scores} need labels of shape {scores[:1]}, got "
-        f"{labels.shape}; flatten a column with reshape(-1), and make one-hot rows floats"
+        f"{name}: scores of shape {scores} need labels of shape {scores[:1] + scores[2:]}, got "
+        f"{labels.shape}; {fix}"
     )

@@ -268,7 +268,7 @@ def attach(package: ModuleType) -> None:
     for module in (nn, optim):
         setattr(module, "__getattr__", missing_from(module.__name__))  # noqa: B010
     package.tensor.__class__ = TensorModule
-    layers = "Softmax LogSoftmax Dropout Conv2d MaxPool2d BatchNorm1d BatchNorm2d CrossEntropyLoss"
+    layers = "Softmax LogSoftmax Dropout Conv2d MaxPool2d BatchNorm1d BatchNorm2d"
     for place, names in [
         (Tensor, "sum mean argmax"),
         (nn.Layer, "train eval"),

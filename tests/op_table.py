@@ -281,7 +281,125 @@ def normalising(draw):
     return [draw.floats(shape), draw.floats(shape[1]), draw.floats(shape[1])], {}
 
 
+def on_axis(**drawn):
+    """``along_axis``, with more options. Each is a function of (draw, the axis's length)."""
+
+    def inputs(draw):
+        (x,), options = along_axis(draw)
+        return [x], options | {n: each(draw, x.shape[options["axis"]]) for n, each in drawn.items()}
+
+    return inputs
+
+
+def spreading(draw):
+    shape = tuple(length + 2 for length in draw.shape(least_axes=1))
+    options = {
+        "axis": draw.choice(None, draw.axis(len(shape))),
+        "keepdims": draw.choice(False, True),
+    }
+    return [draw.floats(shape)], options | {"correction": draw.integer(0, 1)}
+
+
+def stacking(draw):
+    shape = draw.shape()
+    return [draw.floats(shape), draw.floats(shape)], {"axis": draw.axis(len(shape) + 1)}
+
+
+def matrices(draw):
+    return [draw.floats(draw.shape(least_axes=2))], {"diagonal": draw.integer(-3, 3)}
+
+
+def padding(mode):
+    def inputs(draw):
+        x = draw.floats((1, 2, draw.length(least=4), draw.length(least=4)))
+        widths = [draw.integer(-2 * (mode == "constant"), 3) for _ in range(4)]
+        return [x], {"pad": widths, "mode": mode, "value": 1.5 * (mode == "constant")}
+
+    return inputs
+
+
+def gathering(draw):
+    (x,), options = along_axis(draw)
+    shape = [draw.integer(1, length) for length in x.shape]
+    shape[options["axis"]] = draw.length()
+    return [x, draw.labels(shape, x.shape[options["axis"]])], options
+
+
+def looking_up(draw):
+    table = draw.floats((draw.length(), draw.length()))
+    return [draw.labels(draw.shape(), len(table)), table], {}
+
+
+def last_axes(draw):
+    shape = (*draw.shape()[:2], draw.length(least=4))
+    last = shape[-draw.integer(1, len(shape)) :]
+    return [draw.floats(each) for each in (shape, last, last)[: draw.integer(1, 3)]], {
+        "shape": last
+    }
+
+
+def attending(mask=None):
+    def inputs(draw):
+        heads, queries, keys, width = draw.integer(1, 2), *(draw.length(least=2) for _ in range(3))
+        shapes = (heads, queries, width), (heads, keys, width), (heads, keys, draw.length())
+        arrays = [draw.floats(shape, -1, 1) for shape in shapes]
+        if mask:
+            return [*arrays, mask(draw, (queries, keys))], {}
+        return arrays, {"is_causal": draw.choice(True, False), "scale": draw.choice(None, 0.3)}
+
+    return inputs
+
+
+def enlarging(draw):
+    kernel, stride, channels = pair(draw, 1, 3), pair(draw, 1, 3), pair(draw, 1, 2)
+    shapes = [(2, channels[0], *pair(draw, 3, 4)), (*channels, *kernel), channels[1]]
+    options = {"output_padding": [draw.integer(0, step - 1) for step in stride]}
+    return [*map(draw.floats, shapes)], options | {"stride": stride, "padding": pair(draw, 0, 1)}
+
+
+def any_size(draw):
+    return [draw.floats((2, 1, draw.length(), draw.length()))], {"output_size": pair(draw, 1, 3)}
+
+
+def sequences(**choices):
+    def inputs(draw):
+        shape = draw.length(least=2), draw.length(least=3), *draw.shape()[:2]
+        labels = draw.labels(shape[:1] + shape[2:], shape[1])
+        labels[0] = 2  # so that not all are ignored
+        options = {name: draw.choice(*values) for name, values in choices.items()}
+        return [draw.floats(shape), labels], options
+
+    return inputs
+
+
 # What takes more than a name to say
+
+
+def with_dim(name, run=lambda function, *tensors, **options: function(*tensors, **options)):
+    """An op that differs only in ``axis=`` and ``keepdims=``. ``run`` may say how to call it."""
+
+    def oracle(torch, *tensors, **options):
+        renamed = {"axis": "dims" if name == "roll" else "dim", "keepdims": "keepdim"}
+        options = {renamed.get(option, option): value for option, value in options.items()}
+        return run(getattr(torch, name), *tensors, **options)
+
+    return lambda inputs: Op(
+        name,
+        lambda *tensors, **options: run(getattr(minnn, name), *tensors, **options),
+        oracle,
+        inputs,
+    )
+
+
+def both(name, run, inputs):
+    """``run`` is given the function, whose name in PyTorch is ``nn.functional.<name>``."""
+    function = name.partition("/")[0]
+    return Op(
+        name,
+        lambda *tensors, **options: run(getattr(minnn, function), *tensors, **options),
+        lambda torch, *tensors, **o: run(getattr(torch.nn.functional, function), *tensors, **o),
+        inputs,
+    )
 
 
 def with_parameters(layer, **tensors):
@@ -455,6 +573,59 @@ SMALL = [
     row("Linear", F + "linear", affine, linear),
     row("BatchNorm1d", torch_batch_norm, normalising, batch_norm),
     row("Dropout", torch_dropout, one(), dropout),
+    row("dropout", torch_dropout, one(), lambda x: minnn.manual_seed(5) or minnn.dropout(x, 0.25)),
+    row(
+        "swapaxes",
+        lambda torch, x, first, second: x.swapaxes(first, second),
+        fixed((2, 3, 4), first=-1, second=0),
+    ),
+    with_dim("stack", lambda f, *parts, **axis: f(parts, **axis))(stacking),
+    with_dim("split", lambda f, x, size, **axis: f(x, size, **axis)[-1])(
+        on_axis(size=lambda draw, n: draw.choice(2, [n // 2, n - n // 2]))
+    ),
+    with_dim("roll")(on_axis(shifts=lambda draw, n: draw.integer(-7, 7))),
+    with_dim("cumsum")(along_axis),
+    with_dim("gather", lambda f, x, index, **axis: f(x, index=index, **axis))(gathering),
+    *(with_dim(name)(spreading) for name in ("var", "std")),
+    *(row(name, name, matrices) for name in ("tril", "triu")),
+    *(
+        row(f"pad/{mode}", F + "pad", padding(mode))
+        for mode in ("constant", "reflect", "replicate", "circular")
+    ),
+    row(
+        "clamp", "clamp", lambda draw: (one()(draw)[0], {"min": draw.choice(-1, None), "max": 0.5})
+    ),
+    row("leaky_relu", F + "leaky_relu", one()),
+    row("gelu", F + "gelu", one(-3, 3)),
+    row("gelu/tanh", F + "gelu", fixed((3, 5), approximate="tanh")),
+    row("embedding", F + "embedding", looking_up),
+    both("layer_norm", lambda f, x, *affine, shape: f(x, shape, *affine), last_axes),
+    *(
+        row(
+            f"scaled_dot_product_attention/{case}",
+            F + "scaled_dot_product_attention",
+            attending(mask),
+        )
+        for case, mask in {"plain": None, "mask": Draw.mask, "added": Draw.floats}.items()
+    ),
+    row("conv_transpose2d", F + "conv_transpose2d", enlarging),
+    row("adaptive_avg_pool2d", F + "adaptive_avg_pool2d", any_size),
+    row("cross_entropy/sequences", F + "cross_entropy", sequences(label_smoothing=(0, 0.1))),
+    row(
+        "cross_entropy/ignoring",
+        F + "cross_entropy",
+        sequences(ignore_index=(0, 1), reduction=("mean", "sum", "none"), label_smoothing=(0, 0.1)),
+    ),
+]
+
+#: They find their positions on the host, so they read values.
+READING = [
+    with_dim("sort", lambda f, x, **options: f(x, **options).values)(
+        on_axis(descending=lambda draw, n: draw.choice(False, True))
+    ),
+    with_dim("topk", lambda f, x, **options: f(x, **options).values)(
+        on_axis(k=lambda draw, n: draw.integer(1, n))
+    ),
 ]
 
 #: Their shapes are the least that reach the kernels for large inputs, and no multiple of a tile.

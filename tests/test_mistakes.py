@@ -177,7 +177,6 @@ HABITS = [
     ("nn.Dropout(x)", "Dropout(...)(x)"),
     ("nn.MSELoss(x, x)", "make the layer first"),
     ("nn.ReLU(inplace=True)", "leave it out"),
-    ("nn.CrossEntropyLoss(reduction='sum')", "always the mean"),
     ("nn.Linear(3, 2, 'relu')", "after it as a layer"),
     ("nn.Conv2d(3, 2, 1, device='cuda')", "model.to_device"),
     ("nn.Conv2d(1, 2, 3, padding='same')", "kernel_size // 2"),

@@ -1,11 +1,12 @@
 """Data sets, and ways to cut them up. Everything here returns tensors on the host."""
 
-from minnn.data.batching import batches, one_hot, split
+from minnn.data.batching import batches, split
 from minnn.data.digit import load_digit
 from minnn.data.fashion import fashion_mnist
 from minnn.data.idx import load_idx, mnist
 from minnn.data.synthetic import spirals
 from minnn.data.table import Table, load_csv
+from minnn.functional.choosing import one_hot
 
 __all__ = [
     "Table",

@@ -8,10 +8,8 @@ import numpy as np
 from minnn import randomness
 from minnn.backends import backend_for
 from minnn.backends.interface import Array
-from minnn.dtypes import FLOAT32
 from minnn.errors import ShapeError
 from minnn.ops import checks
-from minnn.ops.losses import labels_out_of_range
 from minnn.tensor import Operand, Tensor, as_tensor, wrap
 
 
@@ -38,21 +36,6 @@ def split(*tensors: Operand, fraction: float = 0.1) -> tuple[tuple[Tensor, ...],
         raise ValueError(f"split: a fraction of {fraction} of {rows} rows leaves one part empty")
     order = shuffled(rows, aligned[0].device)
     return take(aligned, order[held:]), take(aligned, order[:held])
-
-
-def one_hot(labels: Operand, num_classes: int | None = None) -> Tensor:
-    """Labels of shape (...) as float32 rows (..., num_classes), with a 1 at each label.
-
-    Without ``num_classes``, the largest label decides.
-    """
-    labels = as_tensor(labels)
-    if labels.dtype.kind == "f":
-        raise TypeError(f"one_hot: labels are integers, got {labels.dtype}; use astype('int64')")
-    labels = labels.astype("int64")
-    classes = max(1, int(labels.max()) + 1) if num_classes is None else num_classes
-    classes = checks.count("one_hot", "num_classes", classes)
-    error = labels_out_of_range(classes)
-    return wrap(backend_for(labels.device).one_hot(labels._array, classes, FLOAT32, error))
 
 
 def same_rows(name: str, *operands: Operand) -> list[Tensor]:

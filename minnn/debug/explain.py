@@ -2,6 +2,7 @@
 
 import difflib
 import inspect
+import itertools
 import sys
 import textwrap
 from collections.abc import Callable, Iterable, Iterator
@@ -13,19 +14,38 @@ from typing import Any
 
 import numpy as np
 
-from minnn import optim
-from minnn.functional import algebra, elementwise, losses, network
-from minnn.ops import dropout, matmul, normalize
+from minnn import optim, randomness
+from minnn.functional import (
+    algebra,
+    arranging,
+    choosing,
+    elementwise,
+    losses,
+    network,
+    sequences,
+    statistics,
+)
+from minnn.ops import matmul, normalize
 from minnn.tensor import Tensor, apply
 
 type Make = Callable[..., Tensor]  # from lengths to a trainable tensor on the device
 
 PUBLIC = {
     name: function
-    for module in (elementwise, algebra, network, losses)
+    for module in (
+        elementwise,
+        algebra,
+        arranging,
+        choosing,
+        statistics,
+        network,
+        sequences,
+        losses,
+    )
     for name, function in inspect.getmembers(module, inspect.isfunction)
     if function.__module__ == module.__name__
     and not name.startswith("_")
+    and name != "multinomial"  # it runs on the host, with no op or kernel to show
     and function.__annotations__["return"] is Tensor
 }
 
@@ -37,6 +57,16 @@ ARGUMENTS: dict[str, Callable[[Make], tuple[Any, ...]]] = {
     "broadcast_to": lambda make: (make(2), (2, 2)),
     "repeat": lambda make: (make(2), 2),
     "concatenate": lambda make: ([make(2), make(2)],),
+    "stack": lambda make: ([make(2), make(2)],),
+    **dict.fromkeys(("roll", "cumsum", "clamp"), lambda make: (make(2, 2), 1)),
+    "swapaxes": lambda make: (make(2, 2), 0, 1),
+    "gather": lambda make: (make(2), 0, make(2).astype("int64")),
+    "one_hot": lambda make: (make(2).astype("int64"), 2),
+    "pad": lambda make: (make(2), (1, 1)),
+    "embedding": lambda make: (make(2).astype("int64"), make(2, 2)),
+    "layer_norm": lambda make: (make(2, 2), 2, make(2), make(2)),
+    "conv_transpose2d": lambda make: (make(2, 2, 4, 4), make(2, 2, 3, 3)),
+    "adaptive_avg_pool2d": lambda make: (make(1, 1, 4, 4), 1),
     "conv2d": lambda make: (make(2, 2, 4, 4), make(2, 2, 3, 3), make(2)),
     "max_pool2d": lambda make: (make(1, 1, 4, 4), 2),
     "avg_pool2d": lambda make: (make(1, 1, 4, 4), 2),
@@ -48,10 +78,10 @@ ARGUMENTS: dict[str, Callable[[Make], tuple[Any, ...]]] = {
 #: Calls of the ops that have no function of their own, but a layer, an operator or a method.
 OTHERS: dict[str, Callable[[Make], Callable[[], Tensor]]] = {
     "linear": lambda make: partial(apply, matmul.linear, make(1, 2, 2), make(2, 2), make(2)),
-    "dropout": lambda make: partial(apply, dropout.dropout, make(2), p=0.5, key=np.uint32(0)),
     "batch_norm": lambda make: partial(
         apply, normalize.batch_norm, make(2, 2), make(2), make(2), eps=1e-5, statistics=[]
     ),
+    "triangle": lambda make: partial(arranging.tril, make(2, 2)),
     "negative": lambda make: make(2).__neg__,
     "compare": lambda make: partial(make(2).__lt__, make(2)),
     "logical": lambda make: partial((make(2) > 0).__and__, make(2) > 0),
@@ -66,6 +96,9 @@ OTHERS: dict[str, Callable[[Make], Callable[[], Tensor]]] = {
 OPTIMIZERS: dict[str, list[Callable[[list[Tensor]], optim.Optimizer]]] = {
     "sgd": [partial(optim.SGD, lr=0.1), partial(optim.SGD, lr=0.1, momentum=0.9)],
     "adam": [optim.Adam],
+    "adamw": [optim.AdamW],
+    "rmsprop": [optim.RMSprop],
+    "adadelta": [optim.Adadelta],
 }
 
 NAMES = sorted([*PUBLIC, *OTHERS, *OPTIMIZERS])
@@ -94,10 +127,11 @@ def _known(asked: object) -> str:
 def _explanation(name: str) -> str:
     from minnn.backends import runtime_for
 
+    randomness.given_keys.set(itertools.repeat(np.uint32(0)))  # the user's masks stay as they were
     call = _example(name, "cpu")
     with _functions_run() as functions:
         _backward(call())
-    home = f"minnn.optim.{name}" if name in OPTIMIZERS else "minnn.ops."
+    home = "minnn.optim." if name in OPTIMIZERS else "minnn.ops."
     ops = [code for code, module in functions.items() if module.startswith(home)]
     primitives = [code for code, module in functions.items() if ".backends.cpu." in module]
     formula = [inspect.getdoc(PUBLIC[name]) or ""] if name in PUBLIC else []

@@ -1,25 +1,18 @@
 """Layers and losses."""
 
 from minnn.nn import init
-from minnn.nn.basic import (
-    Dropout,
-    Flatten,
-    Linear,
-    LogSoftmax,
-    ReLU,
-    Sequential,
-    Sigmoid,
-    Softmax,
-    Tanh,
-)
-from minnn.nn.images import AvgPool2d, Conv2d, MaxPool2d
+from minnn.nn.activations import Dropout, Identity, LeakyReLU, LogSoftmax, Sigmoid, Softmax, Tanh
+from minnn.nn.basic import Flatten, Linear, ReLU, Sequential
+from minnn.nn.images import AdaptiveAvgPool2d, AvgPool2d, Conv2d, ConvTranspose2d, MaxPool2d
 from minnn.nn.layer import Layer, Parameter
 from minnn.nn.losses import BCELoss, BCEWithLogitsLoss, CrossEntropyLoss, MSELoss, NLLLoss
 from minnn.nn.normalization import BatchNorm1d, BatchNorm2d, LocalResponseNorm
+from minnn.nn.sequences import GELU, Embedding, LayerNorm
 
 __all__ = [
-    "AvgPool2d", "BCELoss", "BCEWithLogitsLoss", "BatchNorm1d", "BatchNorm2d", "Conv2d",
-    "CrossEntropyLoss", "Dropout", "Flatten", "Layer", "Linear", "LocalResponseNorm", "LogSoftmax",
-    "MSELoss", "MaxPool2d", "NLLLoss", "Parameter", "ReLU", "Sequential", "Sigmoid", "Softmax",
-    "Tanh", "init",
+    "GELU", "AdaptiveAvgPool2d", "AvgPool2d", "BCELoss", "BCEWithLogitsLoss", "BatchNorm1d",
+    "BatchNorm2d", "Conv2d", "ConvTranspose2d", "CrossEntropyLoss", "Dropout", "Embedding",
+    "Flatten", "Identity", "Layer", "LayerNorm", "LeakyReLU", "Linear", "LocalResponseNorm",
+    "LogSoftmax", "MSELoss", "MaxPool2d", "NLLLoss", "Parameter", "ReLU", "Sequential", "Sigmoid",
+    "Softmax", "Tanh", "init",
 ]  # fmt: skip

@@ -6,12 +6,9 @@ from typing import Any
 
 from minnn import errors, randomness
 from minnn.errors import ShapeError
-from minnn.functional.elementwise import relu, sigmoid, tanh
-from minnn.functional.network import log_softmax, softmax
+from minnn.functional.elementwise import relu
 from minnn.nn.layer import Layer, Members, Parameter, search
-from minnn.observe import running_layer
 from minnn.ops import checks
-from minnn.ops.dropout import dropout
 from minnn.ops.matmul import linear
 from minnn.tensor import Operand, Tensor, apply, as_tensor, promote
 
@@ -103,57 +100,3 @@ class ReLU(Layer):
 
     def forward(self, x: Operand) -> Tensor:
         return relu(x)
-
-
-class Sigmoid(Layer):
-    """``1 / (1 + exp(-x))``."""
-
-    def forward(self, x: Operand) -> Tensor:
-        return sigmoid(x)
-
-
-class Tanh(Layer):
-    """``tanh(x)``."""
-
-    def forward(self, x: Operand) -> Tensor:
-        return tanh(x)
-
-
-class Softmax(Layer):
-    """``exp(beta * x) / sum(exp(beta * x))`` along ``axis``. Leave it out before cross-entropy."""
-
-    def __init__(self, axis: int = -1, beta: float = 1.0) -> None:
-        (self.axis,), self.beta = checks.integers("Softmax", "axes", axis), beta
-
-    def forward(self, x: Operand) -> Tensor:
-        return softmax(x, self.axis, self.beta)
-
-
-class LogSoftmax(Layer):
-    """``log(softmax(x))`` along ``axis``, to go before ``NLLLoss``."""
-
-    def __init__(self, axis: int = -1) -> None:
-        (self.axis,) = checks.integers("LogSoftmax", "axes", axis)
-
-    def forward(self, x: Operand) -> Tensor:
-        return log_softmax(x, self.axis)
-
-
-class Dropout(Layer):
-    """In training, zeroes each element with probability ``p`` and divides the rest by ``1 - p``.
-
-    In evaluation it does nothing.
-    """
-
-    def __init__(self, p: float = 0.5) -> None:
-        if not 0 <= p <= 1:
-            raise ValueError(f"Dropout: p is a probability, from 0 to 1, got {p}")
-        if (layer := running_layer.get()) is not None:
-            raise errors.made_in_forward(layer, "a Dropout", "would stay on after model.eval()")
-        self.p = checks.number("Dropout", "p", p)
-
-    def forward(self, x: Operand) -> Tensor:
-        if not self.training or self.p == 0:
-            return as_tensor(x).clone()
-        key = randomness.next_key()
-        return apply(dropout, *promote(x, floats=True), p=self.p, key=key)

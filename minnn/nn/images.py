@@ -2,7 +2,13 @@
 
 import math
 
-from minnn.functional.network import avg_pool2d, conv2d, max_pool2d
+from minnn.functional.network import (
+    adaptive_avg_pool2d,
+    avg_pool2d,
+    conv2d,
+    conv_transpose2d,
+    max_pool2d,
+)
 from minnn.nn.basic import starting_values
 from minnn.nn.layer import Layer
 from minnn.ops import checks, windows
@@ -54,6 +60,30 @@ class Conv2d(Layer):
         return shown + [f"{n}={getattr(self, n)!r}" for n in usual if getattr(self, n) != usual[n]]
 
 
+class ConvTranspose2d(Layer):
+    """``conv_transpose2d`` with learnt filters, which enlarges images.
+
+    ``weight`` is (in_channels, out_channels, kh, kw) and ``bias`` (out_channels,). Both start
+    uniform within ``1 / sqrt(out_channels * kh * kw)`` of zero.
+    """
+
+    def __init__(
+        self, in_channels: int, out_channels: int, kernel_size: Size2d,
+        stride: Size2d = 1, padding: Size2d = 0, output_padding: Size2d = 0, *, bias: bool = True,
+    ) -> None:  # fmt: skip
+        self.in_channels = checks.count("ConvTranspose2d", "in_channels", in_channels)
+        self.out_channels = checks.count("ConvTranspose2d", "out_channels", out_channels)
+        self.kernel_size = windows.pair("ConvTranspose2d", "kernel_size", kernel_size, 1)
+        self.stride, self.padding, self.output_padding = stride, padding, output_padding
+        shape = (in_channels, out_channels, *self.kernel_size)
+        self.weight = starting_values(shape, math.prod(shape[1:]))
+        self.bias = starting_values(shape[1:2], math.prod(shape[1:])) if bias else None
+
+    def forward(self, x: Operand) -> Tensor:
+        geometry = self.stride, self.padding, self.output_padding
+        return conv_transpose2d(x, self.weight, self.bias, *geometry)
+
+
 class _Pool(Layer):
     def __init__(self, kernel_size: Size2d, stride: Size2d | None = None, padding: Size2d = 0):
         name = type(self).__name__
@@ -74,3 +104,13 @@ class AvgPool2d(_Pool):
 
     def forward(self, x: Operand) -> Tensor:
         return avg_pool2d(x, self.kernel_size, self.stride, self.padding)
+
+
+class AdaptiveAvgPool2d(Layer):
+    """Averages images of any size down to ``output_size``. With 1, each channel gives its mean."""
+
+    def __init__(self, output_size: Size2d) -> None:
+        self.output_size = windows.pair("AdaptiveAvgPool2d", "output_size", output_size, 1)
+
+    def forward(self, x: Operand) -> Tensor:
+        return adaptive_avg_pool2d(x, self.output_size)

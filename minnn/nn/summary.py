@@ -132,7 +132,14 @@ def table(model: Layer, input_shape: int | Sequence[int]) -> str:
 
 def _run(model: Layer, shape: tuple[int, ...]) -> list[Call]:
     with rehearsal(model) as (double, calls), no_grad():
-        double.eval()(zeros(shape, device=home(model)))
+        try:
+            double.eval()(zeros(shape, device=home(model)))
+        except (TypeError, IndexError) as first:  # perhaps the model reads tokens
+            calls.clear()
+            try:
+                double(zeros(shape, dtype="int64", device=home(model)))
+            except TypeError:
+                raise first from None
     return calls
 
 

@@ -42,7 +42,8 @@ def nll_loss(backend: Backend, log_p: Array, target: Array) -> Result:
 
 def labels_out_of_range(classes: int) -> ValueError:
     return ValueError(
-        f"a label is out of range: with {classes} classes, labels run from 0 to {classes - 1}"
+        f"a label is out of range: with {classes} classes, labels run from 0 to {classes - 1}. To "
+        "have a loss skip one, such as -100, give it ignore_index="
     )
 
 

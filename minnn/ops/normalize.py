@@ -1,9 +1,11 @@
-"""Batch normalisation."""
+"""Batch normalisation and layer normalisation."""
+
+import math
 
 import numpy as np
 
-from minnn.backends.interface import Array, Backend
-from minnn.ops import Result, once
+from minnn.backends.interface import Array, Backend, Shape
+from minnn.ops import Result, once, unchanged
 
 
 def batch_norm(
@@ -61,3 +63,29 @@ def _input_gradient(
 ) -> Array:  # fmt: skip
     """Moving one input also moves the variance and the mean, which takes two parts away from g."""
     return (g - for_bias / count - centred * (for_weight / spread / count)) * scale
+
+
+def layer_norm(
+    backend: Backend, x: Array, weight: Array, bias: Array, *, axes: Shape, eps: float
+) -> Result:
+    """y = (x - mean) / sqrt(variance + eps) * weight + bias, over the axes of each position"""
+    real = x.dtype.type
+    count = real(math.prod(x.shape[axis] for axis in axes))
+
+    def mean(values: Array) -> Array:
+        return backend.map(np.divide, backend.reduce(np.add, values, axes), count)
+
+    centre = mean(x)
+    variance = mean(backend.map(lambda x, centre: np.square(x - centre), x, centre))
+    scale = backend.map(lambda variance, eps: 1 / np.sqrt(variance + eps), variance, real(eps))
+    normal = backend.map(lambda x, centre, scale: (x - centre) * scale, x, centre, scale)
+
+    def for_x(grad: Array) -> Array:
+        g = backend.map(np.multiply, grad, weight)  # the gradient of `normal`
+        return backend.map(
+            lambda g, normal, shift, stretch, scale: (g - shift - normal * stretch) * scale,
+            g, normal, mean(g), mean(backend.map(np.multiply, g, normal)), scale,
+        )  # fmt: skip
+
+    y = backend.map(lambda normal, weight, bias: normal * weight + bias, normal, weight, bias)
+    return y, (for_x, lambda grad: backend.map(np.multiply, grad, normal), unchanged)

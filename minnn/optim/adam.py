@@ -51,3 +51,27 @@ class Adam(Optimizer):
 
     def _rule(self, lr: float, t: int) -> Rule:
         return Rule(adam, ("m", "v"), (lr, *self.betas, self.eps, t), self.weight_decay)
+
+
+def adamw(
+    weight: Array, grad: Array, m: Array, v: Array,
+    lr: float, beta1: float, beta2: float, eps: float, t: float, weight_decay: float,
+) -> tuple[Array, Array, Array]:  # fmt: skip
+    """weight = weight * (1 - lr * weight_decay), and then Adam's step"""
+    return adam(weight * (1 - lr * weight_decay), grad, m, v, lr, beta1, beta2, eps, t)
+
+
+class AdamW(Adam):
+    """Adam, whose ``weight_decay`` shrinks the weight directly (Loshchilov and Hutter, 2019).
+
+    In Adam the decay joins the gradient, so it is divided by ``sqrt(v)`` too.
+    """
+
+    def __init__(
+        self, params: Iterable[Tensor], lr: float | Schedule = 1e-3,
+        betas: tuple[float, float] = (0.9, 0.999), eps: float = 1e-8, weight_decay: float = 1e-2,
+    ) -> None:  # fmt: skip
+        super().__init__(params, lr, betas, eps, weight_decay)
+
+    def _rule(self, lr: float, t: int) -> Rule:
+        return Rule(adamw, ("m", "v"), (lr, *self.betas, self.eps, t, self.weight_decay), 0)

@@ -120,9 +120,7 @@ class Trainer:
             raise TypeError(f"fit: the loss must return a Tensor, not {type(loss).__name__}")
         self.loss_name = sanity.loss_name(loss)
         if self.loss_name in ("cross_entropy", "nll_loss") and isinstance(outputs, Tensor):
-            sanity.check_labels(
-                [y for _, y in filter(None, (self.data, self.validation))], outputs.shape[-1]
-            )
+            sanity.check_labels([y for _, y in filter(None, (self.data, self.validation))], outputs)
         loss.backward()
         sanity.check_optimizer(self.model, self.optimizer)
         self.optimizer.step()

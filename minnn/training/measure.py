@@ -43,6 +43,9 @@ def evaluate(model: nn.Layer, x: Operand, y: Operand, *, loss: Loss | None = Non
     There is an accuracy when y holds labels or one-hot rows, and for a model with one output
     when y holds only 0 and 1. One output means "yes" above 0 if it is a logit, and above 0.5 if it
     is a probability. The loss or the last layer must say which it is.
+
+    For sequences, with outputs (N, C, T) and labels (N, T), the accuracy is over all positions.
+    It leaves out the ``ignore_index`` of a loss such as ``nn.CrossEntropyLoss(ignore_index=-1)``.
     """
     return measure(model, *same_rows("evaluate", x, y), loss=loss, insist=True)
 
@@ -119,6 +122,11 @@ def _is(loss: Loss | None, layer: type, function: Loss) -> bool:
 def _accuracy_among_classes(
     loss: Loss | None, outputs: NDArray[Any], y: NDArray[Any]
 ) -> float | None:
+    if outputs.ndim > 2 and y.dtype.kind != "f" and y.shape[1:] == outputs.shape[2:]:
+        own = loss in (None, losses.cross_entropy, losses.nll_loss) or hasattr(loss, "ignore_index")
+        if outputs.shape[1] == 1 or (y.shape == outputs.shape[:-1] and not own):
+            return None  # the user's loss may look for the classes on the last axis
+        outputs, y = np.moveaxis(outputs, 1, -1).reshape(y.size, -1), y.ravel()
     rows = len(y)
     if outputs.ndim != 2:
         return None
@@ -126,7 +134,11 @@ def _accuracy_among_classes(
         labels = y.ravel()
         if (labels != np.round(labels.astype(np.float64))).any():
             return None
-        if labels.min() < 0 or labels.max() >= outputs.shape[1]:
+        counted = labels != getattr(loss, "ignore_index", None)
+        labels, outputs = labels[counted], outputs[counted]
+        if not labels.size or labels.min() < 0 or labels.max() >= outputs.shape[1]:
+            if loss is not None:  # it has taken these labels, so it skips them in some way
+                return None
             raise labels_out_of_range(outputs.shape[1])
     elif y.shape == outputs.shape and (
         _is(loss, nn.CrossEntropyLoss, losses.cross_entropy)

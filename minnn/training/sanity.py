@@ -28,11 +28,11 @@ def loss_name(loss: Tensor) -> str:
     return node.parents[0].name if node.name == "mean" else node.name
 
 
-def check_labels(targets: Iterable[Tensor], classes: int) -> None:
+def check_labels(targets: Iterable[Tensor], outputs: Tensor) -> None:
     """Only the first output tells how many classes there are. Check every label against it."""
     for y in targets:
-        if y.ndim == 1 and y.size:
-            labels = y._read()
+        if y.size and y.ndim == outputs.ndim - 1 and y.shape[1:] == outputs.shape[2:]:
+            labels, classes = y._read(), outputs.shape[1]
             if labels.min() < 0 or labels.max() >= classes:
                 raise labels_out_of_range(classes)
 
@@ -78,7 +78,8 @@ def _all_finite(tensors: list[Tensor]) -> bool:
 def warn_if_guessing(step_losses: NDArray[np.floating], x: Tensor, y: Tensor, steps: int) -> None:
     """A classifier that ignores its input can still reach the entropy of the labels as its loss."""
     labels = y._read()
-    if labels.size != len(labels) or (labels != labels.astype(np.int64)).any():
+    tokens = x.dtype.kind != "f" and y.dtype.kind != "f"  # then a row may hold many labels
+    if not tokens and (labels.size != len(labels) or (labels != labels.astype(np.int64)).any()):
         return
     frequencies = np.unique(labels, return_counts=True)[1] / labels.size
     guessing = float(-(frequencies * np.log(frequencies)).sum())
@@ -86,10 +87,14 @@ def warn_if_guessing(step_losses: NDArray[np.floating], x: Tensor, y: Tensor, st
     if not guessing or ending < 0.98 * guessing:
         return
     low, high = x.detach().min().item(), x.detach().max().item()
-    if steps >= 100 or max(-low, high) > 100:  # a short run on fair inputs has not had its chance
+    fix = (
+        f"The inputs run from {low:.4g} to {high:.4g}: if that is far from -1 to 1, scale them "
+        "(divide pixels by 255). Otherwise try"
+    )
+    # A short run on fair inputs has not had its chance.
+    if steps >= 100 or (max(-low, high) > 100 and not tokens):
         warnings.warn(
             f"fit: the loss ended at {ending:.3g}, no better than guessing, which gives "
-            f"{guessing:.3g}. The inputs run from {low:.4g} to {high:.4g}: if that is far from "
-            "-1 to 1, scale them (divide pixels by 255). Otherwise try another learning rate",
+            f"{guessing:.3g}. {'Try' if tokens else fix} another learning rate",
             stacklevel=3,
         )

@@ -16,6 +16,7 @@ from op_table import (
     LARGE,
     OPS,
     ORDERS,
+    READING,
     SMALL,
     Draw,
     assert_close,
@@ -32,7 +33,7 @@ from minnn.observe import Observer
 #: Public functions of ``minnn.functional`` that have no gradient to check.
 NOT_OPS = {
     *("zeros", "zeros_like", "ones", "full", "arange", "uniform", "normal", "bernoulli"),
-    *("conv2d_workspace", "launch", "use_matmul"),
+    *("conv2d_workspace", "launch", "use_matmul", "multinomial"),
 }
 
 IN_FULL_ON_THE_SIMULATOR = {
@@ -95,7 +96,7 @@ def check_against_the_cpu(op, draw, device):
             assert_close(tensor.grad, twin.grad, cancelling(op, weights))
 
 
-@pytest.mark.parametrize("op", SMALL, ids=repr)
+@pytest.mark.parametrize("op", SMALL + READING, ids=repr)
 @settings(max_examples=10)
 @given(data=st.data())
 def test_value_and_gradient_are_pytorchs(torch, device, op, data):
@@ -152,7 +153,7 @@ def test_every_public_op_is_in_the_table():
         for name in minnn.__all__
         if getattr(getattr(minnn, name), "__module__", "").startswith("minnn.functional")
     }
-    assert public - {op.name.partition("/")[0] for op in OPS} == NOT_OPS
+    assert public - {op.name.partition("/")[0] for op in OPS + READING} == NOT_OPS
 
 
 def test_the_table_runs_every_op_of_the_ops_package():

@@ -14,6 +14,10 @@ VARIANTS = [
     ("SGD", {"lr": 0.05, "momentum": 0.8, "nesterov": True, "weight_decay": 0.1}),
     ("Adam", {}),
     ("Adam", {"lr": 0.1, "betas": (0.5, 0.9), "eps": 0.01, "weight_decay": 0.2}),
+    ("AdamW", {"lr": 0.1, "weight_decay": 0.2}),
+    ("RMSprop", {}),
+    ("RMSprop", {"alpha": 0.8, "eps": 0.01, "momentum": 0.5, "weight_decay": 0.1}),
+    ("Adadelta", {"rho": 0.8, "eps": 0.01, "weight_decay": 0.1}),
 ]
 variants = pytest.mark.parametrize(("name", "settings"), VARIANTS, ids=str)
 

@@ -41,7 +41,6 @@ TEMPLATES = {
     **{name: f"math.{name}({{0}})" for name in _MATH.split()},
     **{f"arc{name}": f"math.a{name}({{0}})" for name in ("sin", "cos", "tan", "sinh", "tanh")},
     "power": "{0} * {0} if {1} == {type}(2) else {0} if {1} == {type}(1) else {0} ** {1}",
-    "erf": "math.erf({0})",
     "negative": "-{0}",
     "positive": "{0}",
     "absolute": "abs({0})",
@@ -188,7 +187,7 @@ class Symbol(NDArrayOperatorsMixin):
 def erf(x: Any) -> Any:
     """The error function of floats, for formulas to call. NumPy has none."""
     if isinstance(x, Symbol):
-        return x.program.emit(TEMPLATES["erf"].format(x.program.code(x, x.dtype)), x.dtype)
+        return x.program.emit(f"math.erf({x.program.code(x, x.dtype)})", x.dtype)
     return np.vectorize(math.erf, otypes=[x.dtype])(x)
 
 
@@ -274,7 +273,7 @@ def _kind(value: Any) -> Any:
 
 
 def _refuse_function(name: str) -> NoReturn:
-    known = ", ".join(sorted({*TEMPLATES, "where", "clip"} - {*_OPERATORS, "power", "erf"}))
+    known = ", ".join(sorted({*TEMPLATES, "where", "clip"} - {*_OPERATORS, "power"}))
     _refuse(f"calls {name}", f"use operators and NumPy's {known}; or write a minnn.Function")
 
 
