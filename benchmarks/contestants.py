@@ -5,7 +5,6 @@ Peers get their fastest ordinary form: data already on the device, no data loade
 optimizers, and no host synchronisation inside the epoch.
 """
 
-import os
 from collections.abc import Callable
 
 import floors
@@ -43,11 +42,6 @@ def minnn_fit(w: Workload, x: np.ndarray, y: np.ndarray, device: str) -> Epoch:
         return history.loss[-1]
 
     return epoch
-
-
-def minnn_graph(w: Workload, x: np.ndarray, y: np.ndarray, device: str) -> Epoch:
-    os.environ["MINNN_CUDA_GRAPHS"] = "1"
-    return minnn_fit(w, x, y, device)
 
 
 def minnn_loop(w: Workload, x: np.ndarray, y: np.ndarray, device: str) -> Epoch:
@@ -204,7 +198,6 @@ def jax_epoch(w: Workload, x: np.ndarray, y: np.ndarray, device: str, scan: bool
 
 CONTESTANTS: dict[str, Callable[..., Epoch]] = {
     "minnn-fit": minnn_fit,
-    "minnn-graph": minnn_graph,
     "minnn-loop": minnn_loop,
     "floor-products": floors.products,
     "floor-by-hand": floors.by_hand,

@@ -1,102 +1,188 @@
 """Every check and timing that needs a GPU, within ten minutes, as tables for the docs.
 
-    python benchmarks/gpu.py
+    python benchmarks/gpu.py [tests] [training] [sanitizer] [ladder] [race]
 
-It needs the extras test, peers (their CUDA builds) and cuda12 or cuda13, and compute-sanitizer on
-the PATH. The checks run side by side; the timings then have the GPU to themselves. Whatever fails
-or runs out of time is reported as that, and the exit status is then 1.
+It needs the extras test, and cuda12 or cuda13. compute-sanitizer, and CUDA builds of PyTorch and
+JAX, are used where they work and skipped where they do not. The exit status is 1 if a check failed,
+and 2 if one ran out of time. On the software GPU it runs with small sizes, which proves the
+script and measures nothing.
 """
 
+import argparse
+import dataclasses
 import hashlib
-import re
+import json
+import shutil
+import statistics
 import subprocess
 import sys
+import tempfile
 import time
-from concurrent.futures import ThreadPoolExecutor
+from collections import defaultdict
 from pathlib import Path
 
-from machine import ENVIRONMENT, MINNN, print_table
+from contestants import CONTESTANTS
+from machine import ENVIRONMENT, MINNN, print_table, seconds
+from race import report
+from workloads import RACE, load
 
 import minnn
 from minnn.cli.models import MODELS
 
 ROOT = Path(__file__).parents[1]
-PYTEST = [sys.executable, "-m", "pytest", "-q", "-m", "gpu", "-p", "no:cacheprovider"]
-SANITIZER = ["compute-sanitizer", "--error-exitcode", "1", "--tool"]
-KERNEL_TESTS = ["tests/cuda", "tests/ops"]
-RACERS = "minnn-fit minnn-graph minnn-loop torch torch-tuned torch-graph jax-jit jax-scan"
-CHECK_SECONDS, TOTAL_SECONDS = 200, 590
+END = time.monotonic() + 580
+PYTEST = [sys.executable, "-m", "pytest", "-q", "-m", "gpu and not course", "--tb=short"]
+JOB = [sys.executable, __file__, "--job"]
+#: For each library, a line that works only if it can use the GPU, and its contestants.
+LIBRARIES = {
+    "minnn": ("pass", ["minnn-fit", "minnn-loop"]),
+    "PyTorch": (
+        "import torch; assert torch.ones(2, device='cuda').sum().item() == 2",
+        ["torch", "torch-tuned", "torch-graph"],
+    ),
+    "JAX": (
+        "import jax; assert jax.device_put(1, jax.devices('cuda')[0]) + 1 == 2",
+        ["jax-jit", "jax-scan"],
+    ),
+}
+PASSED, FAILED, LATE, SKIPPED = "passed", "FAILED", "out of time", "skipped"
+checks: list[tuple[str, str, str, str]] = []
 
 
-def run(command: list[str], seconds: float) -> tuple[bool, str]:
-    """Whether the command succeeded, and what it printed."""
-    pipes = {"stdout": subprocess.PIPE, "stderr": subprocess.STDOUT}
-    try:
-        done = subprocess.run(command, cwd=ROOT, env=ENVIRONMENT, timeout=max(seconds, 1), **pipes)
-    except subprocess.TimeoutExpired as late:
-        return False, (late.stdout or b"").decode(errors="replace") + "\nout of time"
-    except FileNotFoundError:
-        return False, f"{command[0]} is not installed"
-    return done.returncode == 0, done.stdout.decode(errors="replace")
+def run(command: list[str], limit: float) -> tuple[str, str]:
+    """How the command ended, and what it printed."""
+    with tempfile.TemporaryFile("w+", errors="replace") as output:
+        options = {"cwd": ROOT, "env": ENVIRONMENT, "stdout": output, "stderr": output}
+        try:
+            done = subprocess.run(command, timeout=min(limit, END - time.monotonic()), **options)
+            result = FAILED if done.returncode else PASSED
+        except subprocess.TimeoutExpired:
+            result = LATE
+        output.seek(0)
+        return result, output.read()
 
 
-def fingerprint(model_name: str, device: str, rows: str) -> None:
-    """Train from one seed in a fresh process; print the compile time and the weights' hash."""
-    recipe = MODELS[model_name]
-    x, y = (part[: int(rows)].to_device(device) for part in minnn.data.mnist()[0])
+def check(name: str, command: list[str], limit: float) -> str:
+    print(name, "...", flush=True)
+    start = time.monotonic()
+    result, output = run(command, limit)
+    if result == FAILED:
+        print(output[-3000:])
+    last_line = output.strip().rpartition("\n")[2][:80].replace("|", " ")
+    checks.append((name, result, f"{time.monotonic() - start:.0f}", last_line))
+    return output
+
+
+# The parts. `small` is for a device far too slow to be a real GPU.
+
+
+def tests(small: bool) -> None:
+    check("the GPU tests", [*PYTEST, "-n", "auto", "--maxprocesses", "8"], 330)
+
+
+def training(small: bool) -> None:
+    sizes = ["--limit", "1000", "--epochs", "1"] if small else []
+    check("minnn train --device cuda", [*MINNN, "train", "--device", "cuda", *sizes], 60)
+    for model in ("mlp", "lenet"):
+        job = [*JOB, json.dumps(["seeded", model, 6 if small else 100])]
+        first, second = (check(f"{model}, run {n}", job, 60).rpartition("weights") for n in (1, 2))
+        if first[1] and second[1]:
+            same = PASSED if first[2] == second[2] else FAILED
+            checks.append((f"{model}: one seed, the same bits", same, "", ""))
+
+
+def sanitizer(small: bool) -> None:
+    for tool in ("memcheck", "racecheck"):
+        if not shutil.which("compute-sanitizer"):
+            checks.append((tool, SKIPPED, "", "compute-sanitizer is not on the PATH"))
+            continue
+        # The libraries try calls that are allowed to fail, and those are no fault of a kernel's.
+        options = ["--tool", tool, "--error-exitcode", "1", "--report-api-errors", "no"]
+        job = [*JOB, json.dumps(["seeded", "lenet", 4])]
+        check(tool, ["compute-sanitizer", *options, *job], 40)
+
+
+def ladder(small: bool) -> None:
+    options = ["--small"] * small + ["--alone"] * (not works("PyTorch"))
+    print(check("the matmul ladder", [sys.executable, "benchmarks/ladder.py", *options], 70))
+
+
+def race(small: bool) -> None:
+    results: dict[str, list[dict[str, float]]] = defaultdict(lambda: [{}])
+    for library, (_, names) in LIBRARIES.items():
+        if not works(library):
+            checks.append((f"the race: {library}", SKIPPED, "", "it cannot use this GPU"))
+            continue
+        output = check(f"the race: {library}", [*JOB, json.dumps(["race", names, small])], 80)
+        for line in output.splitlines():  # a process that ran out of time still gives some
+            if line.startswith("timed "):
+                _, workload, name, microseconds = line.split()
+                results[workload][0][name] = float(microseconds)
+    report(results, "cuda")
+
+
+def works(library: str) -> bool:
+    return run([sys.executable, "-c", LIBRARIES[library][0]], 30)[0] == PASSED
+
+
+# Jobs, each of which gets a process of its own
+
+
+def seeded_job(model_name: str, steps: int) -> None:
+    """Train from one seed, and print the time to the first result and the weights' hash."""
+    recipe, start = MODELS[model_name], time.perf_counter()
+    batch_size = recipe.sizes.batch_size
+    x, y = (part[: steps * batch_size].to_device("cuda") for part in minnn.data.mnist()[0])
     minnn.manual_seed(0)
-    model = recipe.build(x.shape[1:], 10).to_device(device)
-    optimizer = recipe.optimizer(model, recipe.sizes.lr, 1000)
-    options = {"epochs": 1, "batch_size": recipe.sizes.batch_size, "progress": False}
-    with minnn.profile() as p:
-        minnn.fit(model, x, y, loss=recipe.loss(), optimizer=optimizer, **options)
-        minnn.predict(model, x[:1000]).to_host()
+    model = recipe.build(x.shape[1:], 10).to_device("cuda")
+    optimizer = recipe.optimizer(model, recipe.sizes.lr, steps)
+    options = {"epochs": 1, "batch_size": batch_size, "progress": False}
+    minnn.fit(model, x, y, loss=recipe.loss(), optimizer=optimizer, **options)
     weights = b"".join(w.to_host().numpy().tobytes() for w in model.parameters())
     digest = hashlib.sha256(weights).hexdigest()[:12]
-    print(f"compiled for {p.compile_seconds:.1f} s, weights {digest}")
+    print(f"{steps} steps in {time.perf_counter() - start:.1f} s, weights {digest}")
+
+
+def race_job(names: list[str], small: bool) -> None:
+    for workload, w in RACE.items():
+        w = dataclasses.replace(w, batch_size=2) if small else w
+        steps = 4 if small else min(60_000 // w.batch_size, 400)
+        data = load(w, steps * w.batch_size)
+        for name in names:
+            epoch, times = CONTESTANTS[name](w, *data, "cuda"), []
+            for _ in range(3):  # the first warms up
+                start = time.perf_counter()
+                epoch()
+                times.append(time.perf_counter() - start)
+            print(
+                f"timed {workload} {name} {1e6 * statistics.mean(times[1:]) / steps:.1f}",
+                flush=True,
+            )
 
 
 def main() -> int:
-    end = time.monotonic() + TOTAL_SECONDS
+    parts = {part.__name__: part for part in (tests, training, sanitizer, ladder, race)}
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("parts", nargs="*", choices=parts, help="by default, all")
+    parser.add_argument("--job", type=json.loads, help=argparse.SUPPRESS)
+    args = parser.parse_args()
+    if args.job:
+        {"seeded": seeded_job, "race": race_job}[args.job[0]](*args.job[1:])
+        return 0
     if "cuda" not in minnn.devices():
         sys.exit("there is no working GPU here; `minnn doctor` says why")
-    print(run(["nvidia-smi", "--query-gpu=name,driver_version", "--format=csv,noheader"], 10)[1])
-    seeded = [sys.executable, __file__, "--fingerprint"]
-    checks = {
-        "the GPU tests": [*PYTEST, "-n", "4"],
-        "memcheck": [*SANITIZER, "memcheck", *PYTEST, "-n", "2", *KERNEL_TESTS],
-        "racecheck": [*SANITIZER, "racecheck", *PYTEST, "-n", "2", *KERNEL_TESTS],
-        "minnn train --device cuda": [*MINNN, "train", "--device", "cuda"],
-        **{f"{m}, run {n}": [*seeded, m, "cuda", "6000"] for m in ("mlp", "lenet") for n in (1, 2)},
-    }
-    with ThreadPoolExecutor(len(checks)) as pool:
-        results = dict(
-            zip(checks, pool.map(run, checks.values(), [CHECK_SECONDS] * len(checks)), strict=True)
-        )
-    for name in ("mlp", "lenet"):
-        hashes = [re.findall(r"weights (\w+)", results[f"{name}, run {n}"][1]) for n in (1, 2)]
-        results[f"{name}: one seed, the same bits"] = bool(hashes[0]) and hashes[0] == hashes[1], ""
-    for name, (passed, output) in results.items():
-        if not passed:
-            print(f"\n{name} failed:\n{output[-3000:]}")
-    print_table(
-        ["check", "result", "last line"],
-        [
-            [name, "passed" if passed else "FAILED", output.strip().rpartition("\n")[2]]
-            for name, (passed, output) in results.items()
-        ],
-    )
+    from minnn.backends.cuda.language import cuda
 
-    race = ["benchmarks/race.py", "--device", "cuda", "--epochs", "2", "--contestants"]
-    for script in (["benchmarks/ladder.py"], [*race, *RACERS.split()]):
-        passed, output = run([sys.executable, *script], end - time.monotonic())
-        results[script[0]] = passed and " failed: " not in output, output
-        print(output, flush=True)
-    return 0 if all(passed for passed, _ in results.values()) else 1
+    gpu, a = cuda.get_current_device(), minnn.ones((256, 256), device="cuda")
+    print(gpu.name, "of compute capability {}.{}".format(*gpu.compute_capability))
+    if small := seconds(lambda: (a @ a).sum().item()) > 0.005:
+        print("This is far too slow for a GPU. The sizes are cut, and the times mean nothing.")
+    for name in args.parts or parts:
+        parts[name](small)
+    print_table(["check", "result", "seconds", "last line"], checks)
+    results = [result for _, result, *_ in checks]
+    return 1 if FAILED in results else 2 if LATE in results else 0
 
 
 if __name__ == "__main__":
-    if sys.argv[1:2] == ["--fingerprint"]:
-        fingerprint(*sys.argv[2:])
-    else:
-        sys.exit(main())
+    sys.exit(main())

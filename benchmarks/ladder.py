@@ -1,6 +1,6 @@
 """The matmul ladder beside cuBLAS, in true float32. Each rung is checked before it is timed.
 
-    python benchmarks/ladder.py [--device sim]
+    python benchmarks/ladder.py [--device sim] [--small] [--alone]
 
 On "sim" it checks small products and prints no times.
 """
@@ -21,19 +21,17 @@ from minnn.backends.cuda.language import cuda
 from minnn.tensor import wrap
 
 LESSON = Path(__file__).parents[1] / "tutorials" / "08_matmul_ladder.py"
-SHAPES = {
-    "cuda": [(4096, 4096, 4096), (1024, 1024, 1024), (256, 1024, 1024), (32, 784, 128)],
-    "sim": [(70, 520, 33)],
-}
+LARGE = [(4096, 4096, 4096), (1024, 1024, 1024), (256, 1024, 1024), (32, 784, 128)]
+SMALL = [(70, 520, 33)]
 
 
 def lesson_rungs() -> dict[str, Callable]:
-    """The two lowest rungs live in the tutorial. Take its definitions without running it."""
+    """The lowest rungs live in the tutorial. Take its definitions without running it."""
     tree = ast.parse(LESSON.read_text(encoding="utf-8"))
     tree.body = [node for node in tree.body if isinstance(node, ast.FunctionDef)]
-    names = {"cuda": cuda, "minnn": minnn, "np": np, "math": math, "__name__": "lesson"}
+    names = {"cuda": cuda, "minnn": minnn, "np": np, "math": math, "TILE": 16, "__name__": "lesson"}
     exec(compile(tree, LESSON, "exec"), names)
-    return {name: names[f"{name}_matmul"] for name in ("naive", "coalesced")}
+    return {name: names[f"{name}_matmul"] for name in ("naive", "coalesced", "tiled")}
 
 
 def library_rung(each: int, parts: int, a: minnn.Tensor, b: minnn.Tensor) -> minnn.Tensor:
@@ -41,12 +39,15 @@ def library_rung(each: int, parts: int, a: minnn.Tensor, b: minnn.Tensor) -> min
 
 
 def gigaflops(product: Callable, a, b, wait: Callable[[], None]) -> float:
-    def five() -> None:
-        for _ in range(5):
+    operations = 2 * a.shape[0] * a.shape[1] * b.shape[1]
+    calls = 1 if operations > 1e10 else 5  # several short ones share the cost of waiting
+
+    def work() -> None:
+        for _ in range(calls):
             product(a, b)
         wait()
 
-    return 5 * 2 * a.shape[0] * a.shape[1] * b.shape[1] / seconds(five) / 1e9
+    return calls * operations / seconds(work) / 1e9
 
 
 def cublas(a: np.ndarray, b: np.ndarray) -> float:
@@ -59,8 +60,11 @@ def cublas(a: np.ndarray, b: np.ndarray) -> float:
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("--device", choices=SHAPES, default="cuda")
-    device = parser.parse_args().device
+    parser.add_argument("--device", choices=["cuda", "sim"], default="cuda")
+    parser.add_argument("--small", action="store_true", help="one small product")
+    parser.add_argument("--alone", action="store_true", help="without cuBLAS, which needs PyTorch")
+    args = parser.parse_args()
+    device, shapes = args.device, SMALL if args.small or args.device == "sim" else LARGE
     rungs = lesson_rungs() | {
         "shared-memory tiles": partial(library_rung, 1, 1),
         "4x4 register tiles": partial(library_rung, 4, 1),
@@ -69,18 +73,21 @@ def main() -> None:
         "minnn's choice": minnn.matmul,
     }
     cells: dict[str, list[str]] = {name: [] for name in rungs}
-    for rows, inner, columns in SHAPES[device]:
+    for rows, inner, columns in shapes:
         random = np.random.default_rng(0)
         a, b = (random.random(shape, np.float32) for shape in ((rows, inner), (inner, columns)))
         expected, operands = a @ b, [minnn.Tensor(each, device=device) for each in (a, b)]
-        peer = cublas(a, b) if device == "cuda" else None
+        peer = cublas(a, b) if device == "cuda" and not args.alone else None
         for name, product in rungs.items():
             np.testing.assert_allclose(product(*operands).to_host(), expected, 1e-4, err_msg=name)
-            speed = peer and gigaflops(product, *operands, minnn.synchronize)
-            cells[name].append(f"{speed:,.0f} ({speed / peer:.0%})" if peer else "right")
-    shapes = ["x".join(map(str, shape)) for shape in SHAPES[device]]
+            if device == "sim":
+                cells[name].append("right")
+                continue
+            speed = gigaflops(product, *operands, minnn.synchronize)
+            cells[name].append(f"{speed:,.0f}" + (f" ({speed / peer:.0%})" if peer else ""))
     title = "GFLOP/s (share of cuBLAS)" if device == "cuda" else "rung"
-    print_table([title, *shapes], [[name, *row] for name, row in cells.items()])
+    headers = [title, *("x".join(map(str, shape)) for shape in shapes)]
+    print_table(headers, [[name, *row] for name, row in cells.items()])
 
 
 if __name__ == "__main__":

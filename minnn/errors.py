@@ -27,6 +27,20 @@ def mixed_devices(name: str, first: str, second: str) -> Exception:
     )
 
 
+class NotForNumba:
+    """What Numba finds when it asks a Tensor for its type. It prints that, or asks for a code."""
+
+    def __repr__(self) -> str:
+        return (
+            "a minnn Tensor: in place of kernel[grid, block](x), write "
+            "minnn.launch(kernel, x, grid=grid, block=block). For Numba on the CPU pass x.numpy()"
+        )
+
+    @property
+    def _code(self) -> int:
+        raise TypeError(f"Numba cannot take {self}")
+
+
 def no_broadcast(name: str, shapes: tuple[Shape, ...]) -> Exception:
     return ShapeError(
         f"{name}: shapes {' and '.join(map(str, shapes))} do not broadcast: counting from "

@@ -8,7 +8,9 @@ from collections.abc import Callable
 from contextvars import ContextVar
 from typing import Any, Literal, Self
 
-type Event = Literal["layer", "forward", "backward", "update", "launch", "copy", "allocate", "note"]
+type Event = Literal[
+    "layer", "forward", "backward", "update", "launch", "compile", "copy", "allocate", "note"
+]
 type Work = Callable[..., Any]
 
 
@@ -23,6 +25,7 @@ class Observer:
     backward  the op's                ``(grad) -> array``, one of those gradient functions
     update    the optimizer's         a backend's ``update``, for one parameter
     launch    the kernel's            ``(Launch) -> (reads, writes)``, or None on a GPU
+    compile   the kernel's            compiling it, or loading it from the disk, in a launch
     copy      "to_device", "to_host"  ``(destination, source) -> None``
     allocate  the device's            ``(count, dtype) -> memory``, if the pool has none
     note      a sentence              ``() -> None``

@@ -546,6 +546,7 @@ class Tensor:
         return apply(elementwise.logical, self, test=np.logical_not)
 
     __hash__ = object.__hash__
+    _numba_type_ = errors.NotForNumba()
 
 
 class Origin(NamedTuple):

@@ -76,7 +76,7 @@ class Profile(Observer):
         self.copies: list[Copy] = []
         #: How often the buffer pool had to ask the device for memory.
         self.allocations = 0
-        #: The time of the launches that had to compile their kernel for the GPU.
+        #: The time spent compiling kernels, or loading them from the disk.
         self.compile_seconds = 0.0
         #: Decisions that explain the numbers, such as why ``fit`` did not replay its step.
         self.notes: list[str] = []
@@ -96,6 +96,8 @@ class Profile(Observer):
                 return partial(self._op, f"{name} {event}", work)
             case "launch":
                 return partial(self._launch, name, work)
+            case "compile":
+                return partial(self._compile, work)
             case "copy":
                 return partial(self._copy, name, work)
             case "allocate":
@@ -125,7 +127,7 @@ class Profile(Observer):
         row.launches += 1
         if self._running:
             self._running[-1].launches += 1
-        compiled = len(launch.kernel.overloads)
+        compiling = self.compile_seconds
         traffic = counting.get() or Traffic()  # another profile may be watching too
         with counting.set(traffic):
             elements, seconds = _timed(work, launch)
@@ -134,12 +136,15 @@ class Profile(Observer):
             for count, more in zip(COUNTS, counts, strict=True):
                 setattr(row, count, (getattr(row, count) or 0) + more)
             row.requests = row.requests or traffic.requests
-        elif len(launch.kernel.overloads) > compiled:
-            self.compile_seconds += seconds
-            self._accounted += seconds
         else:
-            row.seconds = (row.seconds or 0) + seconds
+            row.seconds = (row.seconds or 0) + seconds - (self.compile_seconds - compiling)
         return elements
+
+    def _compile(self, work: Work, *arguments: Any) -> Any:
+        kernel, seconds = _timed(work, *arguments)
+        self.compile_seconds += seconds
+        self._accounted += seconds
+        return kernel
 
     def _copy(self, direction: str, work: Work, destination: Any, source: Any) -> None:
         _, seconds = _timed(work, destination, source)

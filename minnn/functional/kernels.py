@@ -85,7 +85,7 @@ def launch(
 def _argument(value: Any, kind: dtypes.DType) -> Any:
     if isinstance(value, Tensor):
         return value._array[...]
-    if isinstance(value, np.generic):
+    if isinstance(value, np.generic) and value.dtype.kind in "biuf":
         return value
     if isinstance(value, int):
         return np.int64(value)

@@ -20,7 +20,7 @@ from op_table import exercise_every_op
 import minnn
 from minnn import Tensor, nn, optim
 from minnn.backends import cuda as backend
-from minnn.backends import runtime_for
+from minnn.backends import driver, runtime_for
 from minnn.backends.cuda.language import cuda
 from minnn.backends.driver import probe
 from minnn.backends.runtime.array import DeviceArray
@@ -58,12 +58,9 @@ class Signature(NamedTuple):
 
 
 def numba_type(argument):
-    """The type that numba-cuda itself gives the argument, with its C, F or A layout."""
-    if isinstance(argument, DeviceArray):
-        strides = tuple(stride * argument.dtype.itemsize for stride in argument.strides)
-        with mock.patch.object(cuda.cudadrv.devices, "get_context"):
-            argument = cuda.devicearray.DeviceNDArray(argument.shape, strides, argument.dtype)
-    return probe.typeof_pyval(argument)
+    """The type that "cuda" would compile for."""
+    is_array = isinstance(argument, DeviceArray)
+    return driver.numba_type(driver.type_of(argument) if is_array else argument.dtype)
 
 
 @cache

@@ -328,3 +328,10 @@ print(x.sum().item(), "cuda" in minnn.devices())
     environment = {**os.environ, "NUMBA_ENABLE_CUDASIM": "1"}
     run = subprocess.run([sys.executable, script], env=environment, capture_output=True, text=True)
     assert run.stdout == "6.0 False\n", run.stderr
+
+
+@pytest.mark.filterwarnings("ignore:Grid size")
+def test_numbas_own_way_to_launch_points_to_minnns(device):
+    x = minnn.ones(3, device=device)
+    with pytest.raises(TypeError, match=r"minnn\.launch\(kernel, x, grid=grid, block=block\)"):
+        add_to[1, 3](x, x, 2)

@@ -1,13 +1,14 @@
 """Elementwise formulas. Each is traced into one kernel, however many operations it has."""
 
 from collections.abc import Sequence
+from functools import lru_cache
 from typing import Any
 
 import numpy as np
 
 from minnn.backends.cuda.generate import map_kernel
 from minnn.backends.cuda.language import THREADS, blocks
-from minnn.backends.interface import Array, Formula
+from minnn.backends.interface import Array, Formula, Shape
 from minnn.backends.runtime.array import DeviceArray, merge_axes
 from minnn.backends.runtime.common import destinations
 from minnn.backends.runtime.trace import Traced, traced
@@ -45,12 +46,25 @@ def _map_into(outs: list[DeviceArray], formula: Traced, operands: Sequence[Array
     if not size:
         return
     given = [*outs, *(operands[position] for position in formula.reads)]
-    arrays = [x.broadcast_to(shape) for x in given if isinstance(x, DeviceArray)]
-    # Every axis costs each thread a division, so merge all that can be merged: usually into one.
-    lengths, layouts = merge_axes(shape, [array.strides for array in arrays])
-    spare = [1] if len(lengths) == 2 else []  # ranks 2 and 3 share a kernel, to compile fewer
-    views = (x.view(spare + lengths, spare + s) for x, s in zip(arrays, layouts, strict=True))
-    arguments = [next(views) if isinstance(x, DeviceArray) else x for x in given]
-    is_array = tuple([isinstance(x, DeviceArray) for x in given[len(outs) :]])
-    kernel = map_kernel(formula, is_array, len(spare + lengths))
+    arguments = [x.broadcast_to(shape) if type(x) is DeviceArray else x for x in given]
+    strides = [x.strides if type(x) is DeviceArray else None for x in arguments]
+    kernel, lengths, layouts = _plan(formula, shape, *strides)
+    for at, layout in layouts:
+        arguments[at] = arguments[at].view(lengths, layout)
     outs[0].runtime.launch(kernel, blocks(size), THREADS, *arguments)
+
+
+@lru_cache(maxsize=4096)
+def _plan(formula: Traced, shape: Shape, *strides: Shape | None) -> tuple[Any, Shape, list[Any]]:
+    """The kernel, the shape that it sees, and each array's position and strides in that shape."""
+    arrays = {at: each for at, each in enumerate(strides) if each is not None}
+    # Every axis costs each thread a division, so merge all that can be merged: usually into one.
+    lengths, layouts = merge_axes(shape, list(arrays.values()))
+    spare = (1,) if len(lengths) == 2 else ()  # ranks 2 and 3 share a kernel, to compile fewer
+    is_array = tuple(each is not None for each in strides[len(formula.dtypes) :])
+    kernel = map_kernel(formula, is_array, len(spare) + len(lengths))
+    return (
+        kernel,
+        (*spare, *lengths),
+        [(at, (*spare, *s)) for at, s in zip(arrays, layouts, strict=True)],
+    )

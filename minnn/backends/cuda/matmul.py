@@ -5,7 +5,7 @@ axis. They are given ``a`` transposed, so that both operands are (batch, k, colu
 """
 
 import math
-from functools import cache
+from functools import cache, lru_cache
 from typing import Any
 
 import numpy as np
@@ -115,6 +115,7 @@ def register_tiles_of(each: int) -> Any:
     return register_tiles
 
 
+@lru_cache(maxsize=4096)
 def plan(batch: int, rows: int, inner: int, columns: int, itemsize: int = 4) -> tuple[int, int]:
     """The elements per thread along each side, and the parts of the inner axis."""
     each = 1 if min(rows, columns) <= 32 else 4
@@ -148,7 +149,7 @@ def matmul(
         out, _stacked(a, stack).swapaxes(1, 2), _stacked(b, stack),
         or_zero(bias, a).broadcast_to((rows, columns)),
     )  # fmt: skip
-    return reduce(np.add, out, (0,)).reshape((*stack, rows, columns))
+    return (out if parts == 1 else reduce(np.add, out, (0,))).reshape((*stack, rows, columns))
 
 
 def or_zero(bias: DeviceArray | None, x: DeviceArray) -> DeviceArray:
@@ -159,5 +160,5 @@ def or_zero(bias: DeviceArray | None, x: DeviceArray) -> DeviceArray:
 def _stacked(x: DeviceArray, stack: Shape) -> DeviceArray:
     """As (batch, rows, columns)."""
     if not stack:  # no stride of 0 here: Numba loads far better from an array it calls contiguous
-        return x[None]
+        return x.view((1, *x.shape), (1, *x.strides))
     return x.broadcast_to(stack + x.shape[-2:]).reshape((math.prod(stack), *x.shape[-2:]))

@@ -6,7 +6,7 @@ and the rounding small, and, unlike atomic adds, gives the same bits in every ru
 """
 
 import math
-from functools import cache
+from functools import cache, lru_cache
 from typing import Any
 
 import numpy as np
@@ -70,17 +70,12 @@ def kernels(combine: Any) -> tuple[Any, Any]:
 
 
 def reduce(combine: np.ufunc, x: DeviceArray, axes: Shape) -> DeviceArray:
-    shape = tuple(1 if axis in axes else length for axis, length in enumerate(x.shape))
+    shape, order, (outer, kept, inner) = _grouping(x.shape, tuple(axes))
     if shape == x.shape:
         return x
     if not x.size:
         return common.full_like(x, 0, shape)
-    kept_axes = [axis for axis in range(x.ndim) if axis not in axes]
-    before = list(range(kept_axes[0])) if kept_axes else []
-    after = [axis for axis in sorted(axes) if axis not in before]
-    kept, outer = math.prod(shape), math.prod(x.shape[: len(before)])
-    terms = x.size // kept
-    grouped = x.transpose(before + kept_axes + after).reshape((outer, kept, terms // outer))
+    grouped, terms = x.transpose(order).reshape((outer, kept, inner)), outer * inner
 
     by_thread, by_block = kernels(device_function(traced(combine, (x.dtype, x.dtype))))
     # Neighbouring threads should read neighbouring memory.
@@ -90,7 +85,17 @@ def reduce(combine: np.ufunc, x: DeviceArray, axes: Shape) -> DeviceArray:
         kernel, grid, parts = by_block, kept, min(blocks(terms, RUN * THREADS), MAX_PARTS)
     out = common.empty_like(x, (parts, kept))
     x.runtime.launch(kernel, (grid, parts), THREADS, out, grouped, _neutral(combine, x.dtype))
-    return reduce(combine, out, (0,)).reshape(shape)
+    return (out if parts == 1 else reduce(combine, out, (0,))).reshape(shape)
+
+
+@lru_cache(maxsize=4096)
+def _grouping(shape: Shape, axes: Shape) -> tuple[Shape, list[int], list[int]]:
+    """The result's shape, and the order of the axes that gives (outer, kept, inner), and those."""
+    kept = [axis for axis in range(len(shape)) if axis not in axes]
+    outer = list(range(kept[0])) if kept else []
+    inner = [axis for axis in sorted(axes) if axis not in outer]
+    lengths = [math.prod(shape[axis] for axis in group) for group in (outer, kept, inner)]
+    return tuple(1 if a in axes else n for a, n in enumerate(shape)), outer + kept + inner, lengths
 
 
 def _neutral(combine: np.ufunc, dtype: np.dtype[Any]) -> Any:

@@ -41,6 +41,7 @@ def up_to_date(kernel: Any) -> Any:
         copy = FunctionType(function.__code__, names, None, function.__defaults__, cells)
         options = getattr(kernel, "targetoptions", {})
         _versions[key] = cuda.jit(copy, **options) if "device" in options else cuda.jit(copy)
+        _versions[key].is_users = True
     return _versions[key]
 
 
