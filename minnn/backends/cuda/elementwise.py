@@ -6,7 +6,7 @@ from typing import Any
 
 import numpy as np
 
-from minnn.backends.cuda.generate import map_kernel
+from minnn.backends.cuda.generate import map_kernel, unfused
 from minnn.backends.cuda.language import THREADS, blocks
 from minnn.backends.interface import Array, Formula, Shape
 from minnn.backends.runtime.array import DeviceArray, merge_axes
@@ -29,7 +29,9 @@ def update(
 ) -> list[Array]:
     numbers = [x if isinstance(x, DeviceArray) else weight.dtype.type(x) for x in settings]
     operands, outs = [weight, grad, *state, *numbers], destinations(weight, state)
-    _map_into(outs, traced(formula, tuple([operand.dtype for operand in operands])), operands)
+    program = traced(formula, tuple([operand.dtype for operand in operands]))
+    # A replay keeps the settings in memory, and must get the same bits as with plain numbers.
+    _map_into(outs, unfused(program), operands)
     return outs
 
 

@@ -13,6 +13,7 @@ def square_kernel(out, a):
 """
 
 import math
+import re
 from functools import cache, lru_cache
 from typing import Any
 
@@ -27,6 +28,19 @@ _NAMES = {"cuda": cuda, "math": math, "divide": divide} | {t: getattr(numba, t) 
 @cache
 def device_function(formula: Traced) -> Any:
     return define("formula", ["@cuda.jit(device=True)", *formula.lines], _NAMES)
+
+
+@cache
+def unfused(formula: Traced) -> Traced:
+    """The same formula, with products that the compiler may not fuse into the sums that use them.
+
+    Which ones it fuses, and so the last bit, depends on whether a number comes from memory.
+    """
+    lines = "\n".join(formula.lines)
+    for kind, multiply in ("float32", "fmul_rn"), ("float64", "dmul_rn"):
+        product = rf"= {kind}\((\S+) \* (\S+)\)$"
+        lines = re.sub(product, rf"= cuda.libdevice.{multiply}(\1, \2)", lines, flags=re.MULTILINE)
+    return formula._replace(lines=tuple(lines.splitlines()))
 
 
 @lru_cache(maxsize=4096)

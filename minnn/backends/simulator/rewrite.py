@@ -249,6 +249,8 @@ class _Rewriter(ast.NodeTransformer):
             along = along if name == "grid" else "{0}.gridDim_{1} * {0}.blockDim_{1}"
             axes = "xyz"[: ast.literal_eval(node.args[0])]
             return self.code(", ".join(along.format(self.machine, axis) for axis in axes), node)
+        if name in ("libdevice.fmul_rn", "libdevice.dmul_rn"):
+            return self.code(" * ".join(f"({self.text(each)})" for each in node.args), node)
         if name in ATOMICS:
             if len(node.args) != 3:
                 raise self.refuse(node, f"write cuda.{name}(array, index, value)")
