@@ -45,14 +45,20 @@ def _failing_if_skipped(report, excused):
     return report
 
 
-@pytest.fixture(params=["cpu", "sim", CUDA])
+@pytest.fixture(params=["cpu", "jit", "sim", CUDA])
 def device(request):
+    return request.param
+
+
+@pytest.fixture(params=["jit", "sim", CUDA])
+def compiled_device(request):
+    """The devices that run kernels."""
     return request.param
 
 
 @pytest.fixture(params=["sim", CUDA])
 def kernel_device(request):
-    """The devices that run kernels."""
+    """The devices that run CUDA kernels."""
     return request.param
 
 

@@ -103,9 +103,9 @@ def test_a_layer_moves_itself_and_an_earlier_optimizer_follows(device):
         lambda a, b: Tensor(a, device=a.device, requires_grad=True).backward(b),
     ],
 )
-def test_mixing_devices_raises_and_says_to_keep_the_result(kernel_device, mix):
-    with pytest.raises(DeviceError, match=rf"x = x\.to_device\('{kernel_device}'\)"):
-        mix(minnn.ones(2, device=kernel_device), minnn.ones(2))
+def test_mixing_devices_raises_and_says_to_keep_the_result(compiled_device, mix):
+    with pytest.raises(DeviceError, match=rf"x = x\.to_device\('{compiled_device}'\)"):
+        mix(minnn.ones(2, device=compiled_device), minnn.ones(2))
 
 
 def test_a_numpy_scalar_is_a_number_on_any_device(device):
@@ -114,19 +114,19 @@ def test_a_numpy_scalar_is_a_number_on_any_device(device):
     assert values((x > 1) & np.True_) == values((x > 1) | False) == [False, True]
 
 
-def test_numpy_refuses_a_device_tensor_and_says_to_call_to_host(kernel_device):
-    x = minnn.ones(2, device=kernel_device)
+def test_numpy_refuses_a_device_tensor_and_says_to_call_to_host(compiled_device):
+    x = minnn.ones(2, device=compiled_device)
     for convert in (Tensor.numpy, np.asarray):
         with pytest.raises(DeviceError, match=r"to_host\(\)"):
             convert(x)
 
 
-def test_item_and_printing_read_a_device_tensor_and_count_as_copies(kernel_device):
-    x = Tensor([1.5], device=kernel_device)
+def test_item_and_printing_read_a_device_tensor_and_count_as_copies(compiled_device):
+    x = Tensor([1.5], device=compiled_device)
     x.item()  # any check that an earlier kernel left pending is a copy too
     with Events("copy") as copies:
         assert x.item() == 1.5
-        assert repr(x) == f"Tensor([1.5], device='{kernel_device}')"
+        assert repr(x) == f"Tensor([1.5], device='{compiled_device}')"
     assert copies.names == ["to_host", "to_host"]
 
 
@@ -297,19 +297,19 @@ def test_augmented_item_assignment_works(w):
 # 3. Each piece of mathematics is written once
 
 
-def test_an_elementwise_formula_is_one_kernel_each_way(kernel_device):
-    x = minnn.ones(3, device=kernel_device, requires_grad=True)
-    gradient = minnn.ones(3, device=kernel_device)
+def test_an_elementwise_formula_is_one_kernel_each_way(compiled_device):
+    x = minnn.ones(3, device=compiled_device, requires_grad=True)
+    gradient = minnn.ones(3, device=compiled_device)
     with Events("launch") as launches:
         minnn.sigmoid(x).backward(gradient)
     assert launches.names == ["sigmoid_kernel", "sigmoid_backward_kernel"]
 
 
-def test_both_backends_have_every_primitive():
-    from minnn.backends import cpu, cuda, interface
+def test_all_backends_have_every_primitive():
+    from minnn.backends import cpu, cuda, interface, jit
 
     primitives = {name for name in vars(interface.Backend) if not name.startswith("_")}
-    assert set(cpu.__all__) == set(cuda.__all__) & primitives == primitives
+    assert set(cpu.__all__) == set(jit.__all__) == set(cuda.__all__) == primitives
 
 
 def test_backward_copies_no_matrix_to_transpose_it(kernel_device):
@@ -341,8 +341,8 @@ def ten_losses(device, seed=0):
     return losses
 
 
-def test_ten_steps_from_one_seed_give_the_same_losses_on_every_device(kernel_device):
-    losses = ten_losses(kernel_device)
+def test_ten_steps_from_one_seed_give_the_same_losses_on_every_device(compiled_device):
+    losses = ten_losses(compiled_device)
     assert len(losses) == 10
     assert losses == pytest.approx(ten_losses("cpu"), abs=1e-4)
     assert losses != pytest.approx(ten_losses("cpu", seed=1), abs=1e-2)
@@ -441,9 +441,9 @@ def test_our_errors_are_kinds_of_the_built_in_ones():
     assert issubclass(DeviceError, RuntimeError)
 
 
-def test_a_message_names_the_op_what_it_got_and_the_fix_before_anything_runs(kernel_device):
-    a, b = minnn.ones(2, 3, device=kernel_device), minnn.ones(2, device=kernel_device)
-    with runtime_for(kernel_device).recording() as launches:
+def test_a_message_names_the_op_what_it_got_and_the_fix_before_anything_runs(compiled_device):
+    a, b = minnn.ones(2, 3, device=compiled_device), minnn.ones(2, device=compiled_device)
+    with runtime_for(compiled_device).recording() as launches:
         with pytest.raises(ShapeError, match=r"^hadamard: .*\(2, 3\) and \(2,\).*x\[:, None\]"):
             a * b
         with pytest.raises(TypeError, match=r"^where: .*boolean.*float32"):

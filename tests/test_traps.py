@@ -329,7 +329,7 @@ def test_a_parameter_of_two_layers_is_stepped_once(device):
 @pytest.mark.parametrize(
     "make", [lambda p: optim.SGD(p, 0.1, 0.9), optim.Adam], ids=["SGD", "Adam"]
 )
-def test_an_optimizers_state_follows_its_model_to_another_device(kernel_device, make):
+def test_an_optimizers_state_follows_its_model_to_another_device(compiled_device, make):
     def weights_after(devices):
         minnn.manual_seed(0)
         model, x = nn.Linear(3, 2), minnn.normal((4, 3))
@@ -341,7 +341,7 @@ def test_an_optimizers_state_follows_its_model_to_another_device(kernel_device, 
             optimizer.step()
         return model.weight
 
-    assert_close(weights_after(["cpu", kernel_device, "cpu"]), weights_after(["cpu"] * 3))
+    assert_close(weights_after(["cpu", compiled_device, "cpu"]), weights_after(["cpu"] * 3))
 
 
 def test_batch_norm_refuses_one_value_per_channel_and_keeps_its_statistics(device):

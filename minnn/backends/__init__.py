@@ -9,17 +9,21 @@ from minnn.backends.interface import Backend
 from minnn.backends.runtime import RUNTIMES, Runtime
 from minnn.errors import DeviceError
 
-DEVICES = ("cpu", "sim", "cuda")
+DEVICES = ("cpu", "jit", "sim", "cuda")
 
 #: For each compiled device, the module of its kernels and that of the runtime that runs them.
-_MODULES = {"sim": ("cuda", "simulator.device"), "cuda": ("cuda", "driver")}
+_MODULES = {
+    "jit": ("jit", "jit.device"),
+    "sim": ("cuda", "simulator.device"),
+    "cuda": ("cuda", "driver"),
+}
 _opening = threading.RLock()
 
 
 def backend_for(device: str) -> Backend:
     """The backend of a device. numba is imported only when a compiled device is first used."""
     if device not in DEVICES:
-        raise DeviceError(f"there is no device {device!r}: choose 'cpu', 'cuda' or 'sim'")
+        raise DeviceError(f"there is no device {device!r}: choose 'jit', 'cpu', 'cuda' or 'sim'")
     return cpu if device == "cpu" else _compiled_backend(device)
 
 

@@ -24,7 +24,9 @@ def run(args: argparse.Namespace) -> None:
     failed = [name for name in (*REQUIRED, *EXTRAS) if not _installed(name) and name in REQUIRED]
     print()
     # Most machines have no GPU, and nothing is wrong with them.
-    failed += [name for name in DEVICES if not _works(name) and name in ("cpu", "sim", args.device)]
+    failed += [
+        name for name in DEVICES if not _works(name) and name in ("cpu", "jit", "sim", args.device)
+    ]
     if failed:
         raise minnn.DeviceError(f"not working: {', '.join(failed)}; see above for what to do")
 

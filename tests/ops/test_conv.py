@@ -21,7 +21,7 @@ every_algorithm = pytest.mark.parametrize(
     ("device", "algorithm"),
     [
         *(("cpu", name) for name in ON_THE_CPU),
-        *(("sim", name) for name in EVERYWHERE),
+        *((device, name) for device in ("jit", "sim") for name in EVERYWHERE),
         *(pytest.param("cuda", name, marks=pytest.mark.gpu) for name in EVERYWHERE),
     ],
 )
@@ -245,27 +245,27 @@ IMAGES, FILTERS = ones(2, 3, 5, 5), ones(4, 3, 3, 3)
     ids=lambda value: value[:20] if isinstance(value, str) else "",
 )
 def test_bad_geometry_gets_one_error_everywhere_before_any_launch(
-    kernel_device, op, tensors, options, message
+    compiled_device, op, tensors, options, message
 ):
     def refusal(device):
         inputs = [make(device) for make in tensors]
         if op == "cross_entropy":
             inputs[1] = Tensor([0, 1, 2], device=device)
         with (
-            runtime_for(kernel_device).recording() as launches,
+            runtime_for(compiled_device).recording() as launches,
             pytest.raises(ShapeError, match=f"^{op}: .*{message}") as caught,
         ):
             getattr(minnn, op)(*inputs, **options)
         assert launches == []
         return str(caught.value)
 
-    assert refusal(kernel_device) == refusal("cpu")
+    assert refusal(compiled_device) == refusal("cpu")
 
 
-def test_a_missing_algorithm_names_those_that_the_device_has(kernel_device):
+def test_a_missing_algorithm_names_those_that_the_device_has(compiled_device):
     has = "it has 'auto', 'direct', 'gemm', 'implicit_gemm'"
     with pytest.raises(ValueError, match=f"no algorithm 'fft'; {has}$"):
-        minnn.conv2d(IMAGES(kernel_device), FILTERS(kernel_device), algorithm="fft")
+        minnn.conv2d(IMAGES(compiled_device), FILTERS(compiled_device), algorithm="fft")
     with pytest.raises(ValueError, match=f"no algorithm 'winograd'; {has}, 'fft', 'fft_tiling'$"):
         minnn.conv2d(IMAGES("cpu"), FILTERS("cpu"), algorithm="winograd")
 

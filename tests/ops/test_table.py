@@ -45,7 +45,7 @@ IN_FULL_ON_THE_SIMULATOR = {
 
 def in_full(op, device):
     listed = op.name.partition("/")[0] in IN_FULL_ON_THE_SIMULATOR
-    return listed or device != "sim" or "MINNN_TEST_EVERYTHING" in os.environ
+    return listed or device not in ("jit", "sim") or "MINNN_TEST_EVERYTHING" in os.environ
 
 
 def orders(op, device):
@@ -115,13 +115,13 @@ def test_value_and_gradient_of_large_inputs_are_pytorchs(torch, device, op):
 @pytest.mark.parametrize("op", SMALL, ids=repr)
 @settings(max_examples=5)
 @given(data=st.data())
-def test_devices_agree(kernel_device, op, data):
-    check_against_the_cpu(op, drawing(data, longest=19), kernel_device)
+def test_devices_agree(compiled_device, op, data):
+    check_against_the_cpu(op, drawing(data, longest=19), compiled_device)
 
 
 @pytest.mark.parametrize("op", LARGE, ids=repr)
-def test_devices_agree_on_large_inputs(kernel_device, op):
-    check_against_the_cpu(op, Draw.seeded(1), kernel_device)
+def test_devices_agree_on_large_inputs(compiled_device, op):
+    check_against_the_cpu(op, Draw.seeded(1), compiled_device)
 
 
 def differentiable(op):
@@ -134,7 +134,7 @@ def differentiable(op):
     [
         pytest.param(device, op, marks=[pytest.mark.gpu] * (device == "cuda"))
         for op in filter(differentiable, SMALL)
-        for device in ("cpu", "sim", "cuda")
+        for device in ("cpu", "jit", "sim", "cuda")
         if in_full(op, device)
     ],
     ids=str,

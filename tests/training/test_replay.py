@@ -49,10 +49,10 @@ def everything(model, optimizer):
 
 
 @pytest.mark.parametrize("make_optimizer", [adam, sgd])
-def test_replay_equals_the_eager_run_bit_for_bit(kernel_device, make_optimizer):
+def test_replay_equals_the_eager_run_bit_for_bit(compiled_device, make_optimizer):
     outcomes, calls = [], []
     for loss in (own_loss, nn.CrossEntropyLoss()):
-        model, optimizer, x, y = problem(kernel_device, make_optimizer)
+        model, optimizer, x, y = problem(compiled_device, make_optimizer)
         with minnn.profile() as p:
             history = fit(model, optimizer, x, y, loss, epochs=3)
         outcomes.append((history.loss, everything(model, optimizer)))
@@ -72,8 +72,8 @@ def test_unwatched_replay_on_a_gpu_equals_the_eager_run(graphs, monkeypatch):
     assert outcomes[0] == outcomes[1]
 
 
-def test_tensors_that_the_user_holds_keep_their_values(kernel_device):
-    model, optimizer, x, y = problem(kernel_device)
+def test_tensors_that_the_user_holds_keep_their_values(compiled_device):
+    model, optimizer, x, y = problem(compiled_device)
     held = []
 
     def spying_rate(step):  # called between the epochs of one fit, as well as before them
@@ -101,13 +101,13 @@ class InterruptAtStep(Observer):
         return work
 
 
-def test_an_interrupted_replay_leaves_what_the_same_eager_steps_leave(kernel_device):
-    model, optimizer, x, y = problem(kernel_device)
+def test_an_interrupted_replay_leaves_what_the_same_eager_steps_leave(compiled_device):
+    model, optimizer, x, y = problem(compiled_device)
     with pytest.raises(KeyboardInterrupt), InterruptAtStep(finished=2):
         fit(model, optimizer, x, y)
     interrupted = everything(model, optimizer)
 
-    model, optimizer, x, y = problem(kernel_device)
+    model, optimizer, x, y = problem(compiled_device)
     for inputs, labels in list(minnn.data.batches(x, y, batch_size=BATCH, shuffle=True))[:3]:
         minnn.cross_entropy(model(inputs), labels).backward()
         optimizer.step()
@@ -125,8 +125,8 @@ class OwnAdam(optim.Adam):
 
 
 @pytest.mark.parametrize("foreign", ["layer", "loss", "optimizer", "does not hold"])
-def test_the_profile_says_why_a_step_was_not_replayed(kernel_device, foreign):
-    model, optimizer, x, y = problem(kernel_device, OwnAdam if foreign == "optimizer" else adam)
+def test_the_profile_says_why_a_step_was_not_replayed(compiled_device, foreign):
+    model, optimizer, x, y = problem(compiled_device, OwnAdam if foreign == "optimizer" else adam)
     if foreign == "layer":
         model.layers[3] = OwnReLU()
     if foreign == "does not hold":
@@ -139,13 +139,13 @@ def test_the_profile_says_why_a_step_was_not_replayed(kernel_device, foreign):
     assert foreign in p.notes[0]
 
 
-def test_copies_and_allocations_do_not_grow_with_the_steps(kernel_device):
+def test_copies_and_allocations_do_not_grow_with_the_steps(compiled_device):
     counts = []
     for repeats in (1, 1, 4):  # the first run uploads the kernels' constants
-        model, optimizer, x, y = problem(kernel_device)
+        model, optimizer, x, y = problem(compiled_device)
         x, y = (minnn.concatenate([part[:20]] * repeats) for part in (x, y))
         gc.collect()  # or another test's garbage could refill the pool half way
-        runtime_for(kernel_device).pool.give_back()
+        runtime_for(compiled_device).pool.give_back()
         with minnn.profile() as p:
             fit(model, optimizer, x, y)
         counts.append((len(p.copies), p.allocations))
@@ -153,11 +153,11 @@ def test_copies_and_allocations_do_not_grow_with_the_steps(kernel_device):
     assert counts[2][1] <= counts[1][1] + 4  # the order and the tables are of other sizes
 
 
-def test_the_record_gives_its_memory_back_without_the_cycle_collector(kernel_device):
-    model, optimizer, x, y = problem(kernel_device)
+def test_the_record_gives_its_memory_back_without_the_cycle_collector(compiled_device):
+    model, optimizer, x, y = problem(compiled_device)
     fit(model, optimizer, x, y)
     gc.collect()
-    pool = runtime_for(kernel_device).pool
+    pool = runtime_for(compiled_device).pool
     before = pool.bytes_in_use
     gc.disable()
     try:
@@ -190,8 +190,8 @@ def fit_own(device, replay, *extra):
     return model.calls, history.loss, everything(model, optimizer)
 
 
-def test_a_promise_brings_replay_to_a_users_own_layers(kernel_device):
-    never, unasked, promised = (fit_own(kernel_device, replay) for replay in (False, None, True))
+def test_a_promise_brings_replay_to_a_users_own_layers(compiled_device):
+    never, unasked, promised = (fit_own(compiled_device, replay) for replay in (False, None, True))
     assert (never[0], unasked[0], promised[0]) == (18, 18, 3 * 2 + 2)
     assert never[1:] == unasked[1:] == promised[1:]
 
@@ -208,13 +208,13 @@ def test_a_promise_brings_replay_to_a_users_own_layers(kernel_device):
         (lambda self, h: self.drop(h) if self.calls > 1 else h, "more dropout masks"),
     ],
 )
-def test_a_broken_promise_raises(kernel_device, extra, cause):
+def test_a_broken_promise_raises(compiled_device, extra, cause):
     with pytest.raises(ValueError, match=f"replay=True .*{cause}"):
-        fit_own(kernel_device, True, extra)
+        fit_own(compiled_device, True, extra)
 
 
-def test_replay_false_runs_minnns_own_code_at_every_step(kernel_device):
-    model, optimizer, x, y = problem(kernel_device)
+def test_replay_false_runs_minnns_own_code_at_every_step(compiled_device):
+    model, optimizer, x, y = problem(compiled_device)
     options = {"loss": minnn.cross_entropy, "epochs": 1, "batch_size": BATCH, "progress": False}
     with minnn.profile() as p:
         minnn.fit(model, x, y, optimizer=optimizer, replay=False, **options)

@@ -52,16 +52,6 @@ def pad(x: DeviceArray, shape: Shape, inside: tuple[Any, ...]) -> DeviceArray:
     return padded
 
 
-def _windows(x: DeviceArray, window: Window) -> DeviceArray:
-    """Every window of x, as a view of shape (N, OH, OW, C, kh, kw)."""
-    sample, channel, down, across = x.strides
-    (sy, sx), (dy, dx) = window.stride, window.dilation
-    return x.view(
-        (x.shape[0], *window.places(x.shape), x.shape[1], *window.kernel),
-        (sample, down * sy, across * sx, channel, down * dy, across * dx),
-    )
-
-
 @cuda.jit
 def convolve_directly(out: Cells, windows: Cells, weight: Cells, bias: Cells) -> None:
     """Each thread computes one output pixel: one filter times one window."""
@@ -79,7 +69,7 @@ def convolve_directly(out: Cells, windows: Cells, weight: Cells, bias: Cells) ->
 def direct(x: DeviceArray, weight: DeviceArray, bias: Any, window: Window) -> DeviceArray:
     """The definition, with every operand read straight from global memory."""
     out = common.empty_like(x, (x.shape[0], weight.shape[0], *window.places(x.shape)))
-    arguments = out, _windows(x, window), weight, or_zero(bias, x).broadcast_to(weight.shape[:1])
+    arguments = out, x.windows(window), weight, or_zero(bias, x).broadcast_to(weight.shape[:1])
     x.runtime.launch(convolve_directly, blocks(out.size), THREADS, *arguments)
     return out
 
@@ -87,7 +77,7 @@ def direct(x: DeviceArray, weight: DeviceArray, bias: Any, window: Window) -> De
 def gemm(x: DeviceArray, weight: DeviceArray, bias: Any, window: Window) -> DeviceArray:
     """im2col: copy each window into a column of a patch matrix, then take the matrix product."""
     samples, filters, places = x.shape[0], weight.shape[0], window.places(x.shape)
-    patches = _windows(x, window).transpose((0, 3, 4, 5, 1, 2)).contiguous()
+    patches = x.windows(window).transpose((0, 3, 4, 5, 1, 2)).contiguous()
     patches = patches.reshape((samples, weight.size // filters, math.prod(places)))
     flat = weight.reshape((filters, weight.size // filters))
     return matmul(flat, patches, bias and bias[:, None]).reshape((samples, filters, *places))
@@ -162,7 +152,7 @@ def implicit_gemm(x: DeviceArray, weight: DeviceArray, bias: Any, window: Window
     x.runtime.launch(
         implicit_product_of(each), grid, (SIDE, SIDE),
         out, or_zero(bias, x).broadcast_to((filters,)),
-        *_as_offsets(weight), *_as_offsets(_windows(x, window)),
+        *_as_offsets(weight), *_as_offsets(x.windows(window)),
     )  # fmt: skip
     return reduce(np.add, out, (0,)).reshape((samples, filters, *places))
 

@@ -6,7 +6,7 @@ import operator
 from collections.abc import Sequence
 from typing import Any
 
-from minnn.backends.interface import Shape
+from minnn.backends.interface import Shape, Window
 from minnn.dtypes import DType
 
 
@@ -59,8 +59,16 @@ class DeviceArray:
         """A stride of 0 makes every position along an axis read the same element."""
         if shape == self.shape:
             return self
-        own = [0 if n == 1 else step for n, step in zip(self.shape, self.strides, strict=True)]
-        return self.view(shape, [0] * (len(shape) - self.ndim) + own)
+        return self.view(shape, broadcast_strides(self.shape, self.strides, len(shape)))
+
+    def windows(self, window: Window) -> DeviceArray:
+        """Every window of these images, as a view of shape (N, OH, OW, C, kh, kw)."""
+        sample, channel, down, across = self.strides
+        (sy, sx), (dy, dx) = window.stride, window.dilation
+        return self.view(
+            (self.shape[0], *window.places(self.shape), self.shape[1], *window.kernel),
+            (sample, down * sy, across * sx, channel, down * dy, across * dx),
+        )
 
     def __getitem__(self, key: Any) -> DeviceArray:
         parts = list(key) if isinstance(key, tuple) else [key]
@@ -111,6 +119,8 @@ class DeviceArray:
 
     def contiguous(self) -> DeviceArray:
         """The same elements side by side in row-major order: this array, if they already are."""
+        if self.strides == row_major(self.shape):
+            return self
         if self.size <= 1 or merge_axes(self.shape, [self.strides])[1] == [[1]]:
             return self.view(self.shape, row_major(self.shape))
         copy: DeviceArray = self.runtime.empty(self.shape, self.dtype)
@@ -125,6 +135,11 @@ def row_major(shape: Shape) -> Shape:
         strides.append(step)
         step *= length
     return tuple(strides[::-1])
+
+
+def broadcast_strides(shape: Shape, strides: Shape, rank: int) -> Shape:
+    own = (0 if length == 1 else stride for length, stride in zip(shape, strides, strict=True))
+    return (0,) * (rank - len(shape)) + tuple(own)
 
 
 def merge_axes(shape: Shape, layouts: Sequence[Shape]) -> tuple[list[int], list[list[int]]]:

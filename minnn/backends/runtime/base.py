@@ -83,9 +83,9 @@ class Runtime(ABC):
 
     # Memory
 
-    def empty(self, shape: Shape, dtype: DType) -> DeviceArray:
-        """A new row-major array, to be written."""
-        size = math.prod(shape)
+    def empty(self, shape: Shape, dtype: DType, strides: Shape | None = None) -> DeviceArray:
+        """A new array, to be written. It is row-major, unless ``strides`` give another order."""
+        size, strides = math.prod(shape), strides or row_major(shape)
         if dtype == np.float16:
             raise TypeError("float16 stays on the host: convert with astype('float32') first")
         if size > MAX_ELEMENTS:
@@ -94,12 +94,12 @@ class Runtime(ABC):
             )
         record = current.get()
         if record is None or record.runtime is not self or not record.execute:
-            return DeviceArray(self._borrow(shape, size, dtype), dtype, shape, row_major(shape))
+            return DeviceArray(self._borrow(shape, size, dtype), dtype, shape, strides)
         shelf = record.idle[dtype, size]
         kept = shelf.pop() if shelf else self._borrow(shape, size, dtype)
         self._lend(kept.memory, size)
         record.loans += 1
-        return DeviceArray(Loan(kept, shelf, record.loans), dtype, shape, row_major(shape))
+        return DeviceArray(Loan(kept, shelf, record.loans), dtype, shape, strides)
 
     def _borrow(self, shape: Shape, size: int, dtype: DType) -> Buffer:
         capacity = capacity_for(size)

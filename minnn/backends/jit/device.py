@@ -1,0 +1,105 @@
+"""The runtime of ``"jit"``: its memory is the host's, and a launch runs before it returns."""
+
+import struct
+from collections.abc import Callable, Sequence
+from typing import Any, NamedTuple
+
+import numpy as np
+from numpy.typing import NDArray
+
+from minnn.backends.jit.elementwise import copy_into
+from minnn.backends.jit.team import HEADER, Team
+from minnn.backends.runtime.array import DeviceArray, row_major
+from minnn.backends.runtime.base import Launch, Runtime
+from minnn.backends.runtime.memory import Buffer, Memory
+from minnn.backends.runtime.record import current
+from minnn.dtypes import DType
+from minnn.observe import observers
+
+#: An array of more bytes than this, such as a data set, stays where it is when it moves here.
+LARGE = 2**24
+
+
+class Block(NamedTuple):
+    values: NDArray[Any]
+    address: int
+
+
+class Jit(Runtime):
+    device = "jit"
+    copy_into = staticmethod(copy_into)
+
+    def __init__(self) -> None:
+        super().__init__()
+        self.team = Team()
+
+    def _allocate(self, capacity: int, dtype: DType) -> Block:
+        """A vector is read fastest if it lies within one 64-byte line of the cache."""
+        memory = np.empty(capacity * dtype.itemsize + 64, np.uint8)
+        start = -memory.ctypes.data % 64
+        values = memory[start : start + capacity * dtype.itemsize].view(dtype)
+        return Block(values, values.ctypes.data)
+
+    def upload(self, values: NDArray[Any], into: DeviceArray | None = None) -> DeviceArray:
+        if (
+            into
+            or values.nbytes <= LARGE
+            or values.dtype == np.float16
+            or current.get() is not None
+        ):
+            return super().upload(values, into)
+        flat = np.require(values, requirements=["C", "A"]).reshape(
+            -1
+        )  # nobody writes a tensor's array
+        buffer = Buffer(self, Memory(Block(flat, flat.ctypes.data)), [], flat.size, flat.nbytes)
+        return DeviceArray(buffer, values.dtype, values.shape, row_major(values.shape))
+
+    def _view(self, array: DeviceArray) -> NDArray[Any]:
+        values: NDArray[Any] = array.buffer.memory.handle.values
+        return values[array.offset : array.offset + array.size]  # only vectors are copied
+
+    def _write(self, destination: DeviceArray, source: NDArray[Any]) -> None:
+        self._view(destination)[...] = source
+
+    def _read(self, destination: NDArray[Any], source: DeviceArray) -> None:
+        destination[...] = self._view(source)
+
+    def synchronize(self) -> None:
+        """A kernel has finished when its launch returns."""
+
+    def _run(self, launch: Launch) -> None:
+        self.team.run(_packed(launch), launch.grid[0] > 1)
+
+    def replayer(self, launches: Sequence[Launch]) -> Callable[[], None]:
+        """The whole step is one call of compiled code."""
+        one_by_one, packed = super().replayer(launches), b"".join(map(_packed, launches))
+        shared = any(launch.grid[0] > 1 for launch in launches)
+
+        def replay() -> None:
+            self._alarm.armed = True
+            if observers():
+                one_by_one()
+            else:
+                self.team.run(packed, shared)
+
+        return replay
+
+
+def _packed(launch: Launch) -> bytes:
+    """The launch as 8-byte words: an address for each array, and the bits of each number."""
+    *arguments, plan = launch.arguments
+    if not plan.header:
+        address = plan.kernel.address([*arguments, *plan.settings])
+        length = HEADER + 8 * len(arguments) + len(plan.packed)
+        plan.header = struct.pack("3q", address, plan.tasks, length)
+    words = [
+        (x.buffer.memory.handle.address + x.offset * x.dtype.itemsize).to_bytes(8, "little")
+        if type(x) is DeviceArray
+        else x.tobytes().ljust(8, b"\0")
+        for x in arguments
+    ]
+    return b"".join([plan.header, *words, plan.packed])
+
+
+def open_runtime() -> Jit:
+    return Jit()

@@ -1,0 +1,168 @@
+"""Elementwise formulas. Each is traced into one kernel, so its steps never leave the registers.
+
+The kernel walks through the result in the order of its memory, as planes of rows. Along a row, an
+operand lies side by side, or stays the same, or has some other stride. Each mix of those gets its
+own loop, since only the first two can be read a vector at a time.
+"""
+
+import functools
+import math
+from collections.abc import Sequence
+from typing import Any
+
+import numba
+import numpy as np
+
+from minnn.backends.interface import Array, Formula, Shape
+from minnn.backends.jit.kernel import (
+    Kernel,
+    Plan,
+    by_stride,
+    divide_work,
+    inline,
+    offsets,
+    remembered,
+)
+from minnn.backends.jit.llvm import no_overlap, shift
+from minnn.backends.jit.maths import vector_math
+from minnn.backends.runtime import RUNTIMES
+from minnn.backends.runtime.array import DeviceArray, broadcast_strides, merge_axes, row_major
+from minnn.backends.runtime.common import destinations
+from minnn.backends.runtime.trace import TYPES, Traced, define, traced
+
+_NAMES = {"math": vector_math, "inline": inline, "shift": shift, "no_overlap": no_overlap}
+_NAMES |= {name: getattr(numba, name) for name in TYPES}
+
+#: An operand's shape, strides and type, or None for a number.
+type Layout = tuple[Shape, Shape, np.dtype[Any]] | None
+
+
+def map(formula: Formula, *operands: Array) -> DeviceArray:
+    program = traced(formula, tuple([x.dtype for x in operands]))
+    shape, strides, plan = _map_plan(program, _layouts(operands))
+    out = RUNTIMES["jit"].empty(shape, program.dtypes[0], strides)
+    plan.launch(out, *[operands[at] for at in program.reads])
+    return out
+
+
+def update(
+    formula: Formula, weight: Array, grad: Array, state: Sequence[Array], settings: Sequence[Any]
+) -> list[Array]:
+    numbers = [x if type(x) is DeviceArray else weight.dtype.type(x) for x in settings]
+    operands, outs = [weight, grad, *state, *numbers], destinations(weight, state)
+    program = traced(formula, tuple([x.dtype for x in operands]))
+    in_place = tuple([out is old for out, old in zip(outs, (weight, *state), strict=True)])
+    arguments = [*outs, *[operands[at] for at in program.reads]]
+    _plan(program, weight.shape, _layouts(arguments), in_place).launch(*arguments)
+    return outs
+
+
+def copy(x: Array) -> Array:
+    return x
+
+
+def is_true(x: Array) -> Array:
+    return x != 0
+
+
+def copy_into(private: DeviceArray, x: Array) -> None:
+    program = traced(is_true if private.dtype == bool else copy, (x.dtype,))
+    _plan(program, private.shape, _layouts((private, x)), (False,)).launch(private, x)
+
+
+def _layouts(operands: Sequence[Array]) -> tuple[Layout, ...]:
+    return tuple(
+        [(x.shape, x.strides, x.dtype) if type(x) is DeviceArray else None for x in operands]
+    )
+
+
+@remembered
+def _map_plan(program: Traced, layouts: tuple[Layout, ...]) -> tuple[Shape, Shape, Plan]:
+    """The result's shape and strides, and the launch. It lies in memory as its operands do."""
+    arrays = [layout for layout in layouts if layout is not None]
+    shape = np.broadcast_shapes(*[layout[0] for layout in arrays])
+    whole = [strides for own, strides, _ in arrays if own == shape and 0 not in strides]
+    strides = strides_in_order(shape, by_stride(whole[-1]) if whole else range(len(shape)))
+    given = (shape, strides, program.dtypes[0]), *[layouts[at] for at in program.reads]
+    return shape, strides, _plan(program, shape, given, (False,))
+
+
+def strides_in_order(shape: Shape, order: Sequence[int]) -> Shape:
+    """The strides of a new array whose axes lie in this order, from outermost to innermost."""
+    strides = row_major(tuple(shape[axis] for axis in order))
+    return tuple(strides[order.index(axis)] for axis in range(len(shape)))
+
+
+@remembered
+def _plan(
+    program: Traced, shape: Shape, layouts: tuple[Layout, ...], in_place: tuple[bool, ...]
+) -> Plan:
+    """``layouts`` are those of the results, and then of the operands that the formula reads."""
+    arrays = [
+        broadcast_strides(*layout[:2], len(shape)) for layout in layouts if layout is not None
+    ]
+    order = by_stride(arrays[0])
+    lengths, strides = merge_axes(
+        tuple(shape[axis] for axis in order), [tuple(each[a] for a in order) for each in arrays]
+    )
+    *planes, rows, columns = [1, *lengths]
+    strides = [[0, *each] for each in strides]
+    starts = np.stack([offsets(*zip(planes, each, strict=False)) for each in strides], axis=1)
+    along = iter(each[-1] for each in strides)
+    kinds = [
+        "number" if x is None else {0: "same", 1: "next"}.get(next(along), "apart") for x in layouts
+    ]
+    size = math.prod(shape)
+    if size <= 512 and {"same", "apart"} & set(kinds):  # too few to compile a loop of their own for
+        kinds = ["number" if x is None else "apart" for x in layouts]
+    tasks, vectors = divide_work(
+        math.ceil(size / 64), 64 * (1 + 3 * ("apart" in kinds) + len(program.lines) / 8)
+    )
+    steps = np.array([each[-2:] for each in strides], np.int64)
+    kernel = _kernel(program, tuple(kinds), in_place)
+    return Plan(kernel, tasks, starts, steps, rows, columns, size, 64 * vectors)
+
+
+@functools.cache
+def _kernel(program: Traced, kinds: tuple[str, ...], in_place: tuple[bool, ...]) -> Kernel:
+    """Write the loop along one row, and the kernel that calls it for each row of its task."""
+    count = len(program.dtypes)
+    names = [f"out{n}" for n in range(count)] + [
+        f"{program.arguments[at]}_" for at in program.reads
+    ]
+    arrays = [name for name, kind in zip(names, kinds, strict=True) if kind != "number"]
+    element = {"number": "{0}", "same": "{0}[0]", "next": "{0}[i]", "apart": "{0}[i * {0}step]"}
+    cells = [element[kind].format(name) for name, kind in zip(names, kinds, strict=True)]
+    for n in np.flatnonzero(
+        in_place
+    ):  # an update's operands are the weight, its gradient, the state
+        cells[count + program.reads.index(n + 1 if n else 0)] = cells[n]
+    results = [f"y{n}" for n in range(count)]
+    # An optimizer's state fades toward 0, through numbers so tiny that many processors slow down.
+    stored = ["y0"] + [
+        f"y{n} * {t}(not abs(y{n}) < {t}({np.finfo(t).tiny}))"
+        for n, t in enumerate(program.dtypes[1:], 1)
+    ]
+    start = "starts[{0} * plane + {1}] + row * steps[{1} * 2] + column * steps[{1} * 2 + 1]"
+    places = {x: f"shift({x}, {start.format(len(arrays), n)})" for n, x in enumerate(arrays)}
+    lines = [
+        '@inline(inline="always")',
+        *program.lines,
+        "@inline",
+        f"def along_row(count, {', '.join(names + [f'{name}step' for name in arrays])}):",
+        "    no_overlap()",
+        "    for i in range(count):",
+        f"        {', '.join(results)} = formula({', '.join(cells[count:])})",
+        f"        {', '.join(cells[:count])} = {', '.join(stored)}",
+        f"def {program.name}(task, {', '.join(names)}, starts, steps, rows, columns, size, each):",
+        "    at, end = task * each, min(size, (task + 1) * each)",
+        "    plane, row, column = at // columns // rows, at // columns % rows, at % columns",
+        "    while at < end:",
+        "        count = min(columns - column, end - at)",
+        f"        along_row(count, {', '.join(places.get(name, name) for name in names)},",
+        f"                  {', '.join(f'steps[{2 * n + 1}]' for n in range(len(arrays)))})",
+        "        at, row, column = at + count, row + 1, 0",
+        "        if row == rows:",
+        "            plane, row = plane + 1, 0",
+    ]
+    return Kernel(define(program.name, lines, _NAMES), source="\n".join(lines))

@@ -1,0 +1,59 @@
+"""The matrix product: tables of offsets for the tiles of ``tiles.py``. Nothing is transposed."""
+
+import math
+from typing import Any
+
+import numpy as np
+
+from minnn.backends.interface import Shape
+from minnn.backends.jit.kernel import Plan, offsets, remembered
+from minnn.backends.jit.tiles import dot_plan, lanes_of, outer_plan
+from minnn.backends.runtime.array import DeviceArray, broadcast_strides
+
+
+def matmul(a: DeviceArray, b: DeviceArray, bias: DeviceArray | None = None) -> DeviceArray:
+    shape, plan, swapped = _plan(a.shape, a.strides, b.shape, b.strides, a.dtype, bias is not None)
+    out: DeviceArray = a.runtime.empty(shape, a.dtype)
+    if plan is not None:
+        plan.launch(out, *((b, a) if swapped else (a, b)), bias_or_zero(bias, a))
+    return out
+
+
+def bias_or_zero(bias: DeviceArray | None, x: DeviceArray) -> DeviceArray:
+    if bias is None:
+        zero: DeviceArray = x.runtime.constant(np.zeros, 1, x.dtype)
+        return zero
+    return bias if bias.strides == (1,) else bias.contiguous()
+
+
+@remembered
+def _plan(
+    a: Shape, a_strides: Shape, b: Shape, b_strides: Shape, dtype: np.dtype[Any], bias: bool
+) -> tuple[Shape, Plan | None, bool]:
+    stack, (m, k), n = np.broadcast_shapes(a[:-2], b[:-2]), a[-2:], b[-1]
+    shape, count = (*stack, m, n), math.prod(stack)
+    if not count * m * n:
+        return shape, None, False
+    in_a, in_b = (
+        offsets(*zip(stack, broadcast_strides(own[:-2], strides[:-2], len(stack)), strict=True))
+        for own, strides in ((a, a_strides), (b, b_strides))
+    )
+    in_c, numbers = offsets((count, m * n)), np.arange(count)
+    rows, columns = offsets((m, a_strides[-2])), offsets((n, b_strides[-1]))
+    # Where k runs along memory in both, as in x @ weight.T, the other tile would have to gather b
+    # one number at a time. That pays only if many rows use it, and the sums are short or very long.
+    along_k = a_strides[-1] == b_strides[-2] == 1 and k >= lanes_of(dtype)
+    if along_k and (m < 96 or n < 8 or 256 <= k <= 2048):
+        groups = np.stack([in_c, numbers, numbers + 1], axis=1)
+        runs = np.stack([in_a, in_b, np.full(count, k)], axis=1)
+        return shape, dot_plan(dtype, groups, runs, rows, columns, bias), False
+    left, right = (
+        (in_a, rows, offsets((k, a_strides[-1]))),
+        (in_b, columns, offsets((k, b_strides[-2]))),
+    )
+    if swapped := n == 1 and not bias:  # one column would fill one lane, so compute it as a row
+        left, right = right, left
+    lines = np.stack(
+        [in_c, left[0], right[0], np.zeros(count, np.int64), np.full(count, k)], axis=1
+    )
+    return shape, outer_plan(dtype, lines, left[1], left[2], right[2], right[1], 0, bias), swapped

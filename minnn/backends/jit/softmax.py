@@ -1,0 +1,50 @@
+"""Softmax. A row is read three times, but only the first has to come from memory."""
+
+import math
+from typing import Any
+
+import numpy as np
+
+from minnn.backends.jit.kernel import Kernel, by_rows
+from minnn.backends.jit.llvm import maximum, shift
+from minnn.backends.jit.maths import exp, log
+from minnn.backends.jit.reduce import add
+from minnn.backends.runtime.array import DeviceArray
+
+
+@Kernel
+def softmax_of_rows(
+    task: int,
+    out: Any,
+    x: Any,
+    sign: Any,
+    beta: Any,
+    as_log: bool,
+    rows: int,
+    length: int,
+    each: int,
+) -> None:
+    for row in range(task * each, min(rows, (task + 1) * each)):
+        scores, y = shift(x, row * length), shift(out, row * length)
+        peak = sign * scores[0]
+        for i in range(length):
+            peak = maximum(peak, sign * scores[i])
+        total = 0.0
+        for i in range(length):  # with the largest score at 0, exp cannot overflow
+            y[i] = exp((sign * scores[i] - peak) * beta)
+            total = add(total, y[i])
+        whole = type(beta)(total)
+        if as_log:
+            for i in range(length):
+                y[i] = (sign * scores[i] - peak) * beta - log(whole)
+        else:
+            for i in range(length):
+                y[i] /= whole
+
+
+def softmax(x: DeviceArray, axis: int, beta: float, log: bool) -> DeviceArray:
+    rows, real = x.swapaxes(axis, -1).contiguous(), x.dtype.type
+    out: DeviceArray = x.runtime.empty(rows.shape, x.dtype)
+    plan = by_rows(softmax_of_rows, x.size // x.shape[axis], x.shape[axis], x.dtype, 8)
+    plan.launch(out, rows, real(math.copysign(1, beta)), real(abs(beta)), np.bool_(log))
+    return out.swapaxes(axis, -1)

@@ -1,0 +1,267 @@
+"""The two kernels that every matrix product and every convolution is made of.
+
+A product is slow if each multiplication has to fetch its two numbers from memory. So a kernel keeps
+a *tile* of the result in registers, six rows of up to four vectors, and every number that it
+fetches then serves a whole row or column of the tile.
+
+Both kernels find their operands through tables of offsets. They do not know whether they are
+walking through a matrix, its transpose or the windows of an image.
+"""
+
+import functools
+import math
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from minnn.backends.jit import llvm
+from minnn.backends.jit.kernel import Kernel, Plan, divide_work, inline
+from minnn.backends.jit.llvm import (
+    as_written,
+    filled,
+    lane_sums,
+    load,
+    load_each,
+    multiply_add,
+    scratch,
+    shift,
+    store,
+    typed,
+)
+
+type Table = NDArray[np.int64]
+
+HEIGHT = 6
+#: The vectors across a tile. Its totals, and one row of each operand, must fit in the registers.
+WIDEST = 4 if llvm.REGISTERS == 32 else 2
+#: How many multiplications in a tile cost as much as one simple operation on an element.
+SPEEDUP = 8
+ALL = 1024  # a count of lanes that no vector reaches
+
+
+def lanes_of(dtype: np.dtype[Any]) -> int:
+    return llvm.VECTOR_BYTES // dtype.itemsize
+
+
+@inline
+def six_rows(x: Any, rows: Any, first: int, end: int) -> Any:
+    """Pointers to a tile's rows. Past the end the last one is repeated, so no tile is short."""
+    last = end - 1
+    return (
+        shift(x, rows[first]), shift(x, rows[min(first + 1, last)]),
+        shift(x, rows[min(first + 2, last)]), shift(x, rows[min(first + 3, last)]),
+        shift(x, rows[min(first + 4, last)]), shift(x, rows[min(first + 5, last)]),
+    )  # fmt: skip
+
+
+@functools.cache
+def outer_products_of(vectors: int, lanes: int) -> Kernel:
+    across, width = tuple(range(0, vectors * lanes, lanes)), vectors * lanes
+    depth = llvm.SCRATCH_BYTES // (vectors * llvm.VECTOR_BYTES)
+
+    @inline
+    def gather(panel: Any, b: Any, steps: Any, count: int, columns: Any, wanted: int) -> None:
+        """Copy ``count`` steps of some columns of b side by side, where all the tiles find them."""
+        for v in range(vectors):
+            first, many = v * lanes, max(0, min(lanes, wanted - v * lanes))
+            together = True
+            for j in range(1, many):
+                as_written()
+                together &= columns[first + j] == columns[first] + j
+            start = columns[first] if many else 0
+            for k in range(count):
+                as_written()
+                row, place = shift(b, steps[k]), shift(panel, k * width + first)
+                store(place, load_each(row, (start,), many if together else 0), ALL)
+                for j in range(0 if together else many):
+                    as_written()
+                    place[j] = row[columns[first + j]]
+
+    @inline
+    def finish(out: Any, row: int, total: Any) -> None:
+        """Store a row of a tile, added to the bias or to what the earlier steps have left there."""
+        c, n, bias, bias_down, bias_across, bottom, wanted = out
+        if row < bottom:
+            start = shift(bias, row * bias_down)
+            before = load(start, across, wanted) if bias_across else filled(start[0], across)
+            store(shift(c, row * n), total + before, wanted)
+
+    def outer_products(
+        task: int, c: Any, a: Any, b: Any, bias: Any,
+        lines: Any, a_rows: Any, a_steps: Any, b_steps: Any, b_columns: Any, panel_steps: Any,
+        m: int, n: int, bias_down: int, bias_across: int, in_place: int,
+        height: int, cells: int, each: int,
+    ) -> None:  # fmt: skip
+        """c[i, j] = bias + the sum over k of
+        a[a_rows[i] + a_steps[k]] * b[b_steps[k] + b_columns[j]]
+
+        A step multiplies a number from each of six rows of a by a few vectors of b. A *line* is
+        one such product: a matrix of a stack, or a row of an image. A *cell* is ``height`` rows of
+        a line, one tile wide, and a task does ``each`` cells.
+        """
+        panel, blocks, panels = scratch(c[0]), (m + height - 1) // height, (n + width - 1) // width
+        for cell in range(task * each, min(cells, (task + 1) * each)):
+            line = shift(lines, 5 * (cell // panels // blocks))
+            top, left = cell // panels % blocks * height, cell % panels * width
+            bottom, wanted = min(m, top + height), min(width, n - left)
+            for k in range(line[3], max(line[4], line[3] + 1), depth):
+                count = min(depth, line[4] - k)
+                source, steps = shift(b, line[2] + b_columns[left]), shift(b_steps, k)
+                if not in_place or wanted < width:
+                    gather(panel, shift(b, line[2]), steps, count, shift(b_columns, left), wanted)
+                    source, steps = panel, panel_steps
+                corner = shift(c, line[0] + left)
+                out = corner, n, corner, n, 1, bottom, wanted
+                if k == line[3]:
+                    out = (
+                        corner,
+                        n,
+                        shift(bias, left * bias_across),
+                        bias_down,
+                        bias_across,
+                        bottom,
+                        wanted,
+                    )
+                for i in range(top, bottom, HEIGHT):
+                    rows = six_rows(shift(a, line[1]), a_rows, i, bottom)
+                    t0 = t1 = t2 = t3 = t4 = t5 = filled(typed(c, 0), across)
+                    for step in range(count):
+                        as_written()
+                        ys, at = load(shift(source, steps[step]), across, ALL), a_steps[k + step]
+                        t0 = multiply_add(rows[0][at], ys, t0)
+                        t1 = multiply_add(rows[1][at], ys, t1)
+                        t2 = multiply_add(rows[2][at], ys, t2)
+                        t3 = multiply_add(rows[3][at], ys, t3)
+                        t4 = multiply_add(rows[4][at], ys, t4)
+                        t5 = multiply_add(rows[5][at], ys, t5)
+                    finish(out, i, t0)
+                    finish(out, i + 1, t1)
+                    finish(out, i + 2, t2)
+                    finish(out, i + 3, t3)
+                    finish(out, i + 4, t4)
+                    finish(out, i + 5, t5)
+
+    return Kernel(outer_products)
+
+
+def outer_plan(
+    dtype: np.dtype[Any], lines: Table, a_rows: Table, a_steps: Table, b_steps: Table,
+    b_columns: Table, bias_down: int, bias_across: int,
+) -> Plan:  # fmt: skip
+    """A line is five numbers: where it starts in c, in a and in b, its first step, and its end."""
+    m, n, lanes = len(a_rows), len(b_columns), lanes_of(dtype)
+    vectors = 1 if n <= lanes else 2 if n <= 2 * lanes else WIDEST
+    panels, work = (
+        len(lines) * math.ceil(n / (vectors * lanes)),
+        (len(a_steps) + 8) * vectors * lanes / SPEEDUP,
+    )
+    # Rows are split only as far as it takes to share out the work: each part gathers b again.
+    blocks = max(math.ceil(m / 256), min(math.ceil(4 / panels), m // 24), 1)
+    height = HEIGHT * math.ceil(m / blocks / HEIGHT)
+    cells = panels * math.ceil(m / height)
+    tasks, each = divide_work(cells, height * work)
+    in_place = height <= 3 * HEIGHT and bool((np.diff(b_columns) == 1).all())
+    panel_steps = np.arange(llvm.SCRATCH_BYTES // llvm.VECTOR_BYTES) * vectors * lanes
+    return Plan(
+        outer_products_of(vectors, lanes), tasks, lines, a_rows, a_steps, b_steps, b_columns,
+        panel_steps, m, n, bias_down, bias_across, in_place, height, cells, each,
+    )  # fmt: skip
+
+
+@functools.cache
+def dot_products_of(lanes: int) -> Kernel:
+    width = min(WIDEST, lanes)
+
+    if width == 4:
+
+        @inline
+        def some_columns(columns: Any, j: int, last: int) -> Any:
+            return (
+                columns[j], columns[min(j + 1, last)],
+                columns[min(j + 2, last)], columns[min(j + 3, last)],
+            )  # fmt: skip
+    else:
+
+        @inline
+        def some_columns(columns: Any, j: int, last: int) -> Any:
+            return columns[j], columns[min(j + 1, last)]
+
+    @inline
+    def step(tile: Any, rows: Any, at: int, b: Any, columns: Any, count: int) -> Any:
+        ys = load_each(b, columns, count)
+        return (
+            multiply_add(load_each(rows[0], (at,), count), ys, tile[0]),
+            multiply_add(load_each(rows[1], (at,), count), ys, tile[1]),
+            multiply_add(load_each(rows[2], (at,), count), ys, tile[2]),
+            multiply_add(load_each(rows[3], (at,), count), ys, tile[3]),
+            multiply_add(load_each(rows[4], (at,), count), ys, tile[4]),
+            multiply_add(load_each(rows[5], (at,), count), ys, tile[5]),
+        )
+
+    @inline
+    def finish(out: Any, row: int, totals: Any) -> None:
+        c, n, bias, bottom, wanted = out
+        if row < bottom:
+            store(shift(c, row * n), lane_sums(totals) + bias, wanted)
+
+    def dot_products(
+        task: int, c: Any, a: Any, b: Any, bias: Any,
+        groups: Any, runs: Any, a_rows: Any, b_columns: Any,
+        m: int, n: int, bias_across: int, height: int, breadth: int, cells: int, each: int,
+    ) -> None:  # fmt: skip
+        """c[i, j] = bias + the sum over k of a[a_rows[i] + k] * b[b_columns[j] + k]
+
+        Here k runs along memory in both operands, so a step multiplies vectors by vectors, and
+        their lanes are added up at the end. The sum may cover several *runs* of memory, which make
+        a *group*. A cell is ``height`` by ``breadth`` of a group's result.
+        """
+        downs, acrosses = (m + height - 1) // height, (n + breadth - 1) // breadth
+        for cell in range(task * each, min(cells, (task + 1) * each)):
+            group = shift(groups, 3 * (cell // downs // acrosses))
+            top, left = cell % downs * height, cell // downs % acrosses * breadth
+            bottom, right = min(m, top + height), min(n, left + breadth)
+            for i in range(top, bottom, HEIGHT):
+                rows = six_rows(a, a_rows, i, bottom)
+                for j in range(left, right, width):
+                    columns = some_columns(b_columns, j, right - 1)
+                    zero = filled(typed(c, 0), columns)
+                    tile = zero, zero, zero, zero, zero, zero
+                    for run in range(group[1], group[2]):
+                        a_at, b_at, length = runs[3 * run], runs[3 * run + 1], runs[3 * run + 2]
+                        whole = length - length % lanes
+                        for k in range(0, whole, lanes):
+                            as_written()
+                            tile = step(tile, rows, a_at + k, shift(b, b_at + k), columns, ALL)
+                        if whole < length:
+                            rest = shift(b, b_at + whole)
+                            tile = step(tile, rows, a_at + whole, rest, columns, length - whole)
+                    t0, t1, t2, t3, t4, t5 = tile
+                    wanted = min(width, right - j)
+                    start = load_each(bias, (j,), wanted * bias_across)
+                    out = shift(c, group[0] + j), n, start, bottom, wanted
+                    finish(out, i, t0)
+                    finish(out, i + 1, t1)
+                    finish(out, i + 2, t2)
+                    finish(out, i + 3, t3)
+                    finish(out, i + 4, t4)
+                    finish(out, i + 5, t5)
+
+    return Kernel(dot_products)
+
+
+def dot_plan(
+    dtype: np.dtype[Any], groups: Table, runs: Table, a_rows: Table, b_columns: Table, bias: bool
+) -> Plan:
+    """A run is where it starts in a and in b, and its length. A group is where its result starts
+    in c, its first run, and its end."""
+    m, n, length = len(a_rows), len(b_columns), int(runs[:, 2].sum()) // len(groups)
+    height, breadth = 16 * HEIGHT, 64 if n * len(groups) >= 128 else 16
+    cells = len(groups) * math.ceil(m / height) * math.ceil(n / breadth)
+    tasks, each = divide_work(
+        cells, max(HEIGHT, min(m, height)) * min(n, breadth) * (length + 64) / SPEEDUP
+    )
+    return Plan(
+        dot_products_of(lanes_of(dtype)), tasks, groups, runs, a_rows, b_columns,
+        m, n, bias, height, breadth, cells, each,
+    )  # fmt: skip
