@@ -35,7 +35,7 @@ PYTEST = [sys.executable, "-m", "pytest", "-q", "-m", "gpu and not course", "--t
 JOB = [sys.executable, __file__, "--job"]
 #: For each library, a line that works only if it can use the GPU, and its contestants.
 LIBRARIES = {
-    "minnn": ("pass", ["minnn-fit", "minnn-loop"]),
+    "minnn": ("import minnn", ["minnn-fit", "minnn-loop"]),
     "PyTorch": (
         "import torch; assert torch.ones(2, device='cuda').sum().item() == 2",
         ["torch", "torch-tuned", "torch-graph"],
@@ -68,7 +68,7 @@ def check(name: str, command: list[str], limit: float) -> str:
     result, output = run(command, limit)
     if result == FAILED:
         print(output[-3000:])
-    last_line = output.strip().rpartition("\n")[2][:80].replace("|", " ")
+    last_line = output.strip().rpartition("\n")[2].replace("|", "").strip()[:80]
     checks.append((name, result, f"{time.monotonic() - start:.0f}", last_line))
     return output
 
@@ -103,14 +103,14 @@ def sanitizer(small: bool) -> None:
 
 
 def ladder(small: bool) -> None:
-    options = ["--small"] * small + ["--alone"] * (not works("PyTorch"))
+    options = ["--small"] * small + ["--alone"] * is_missing("PyTorch")
     print(check("the matmul ladder", [sys.executable, "benchmarks/ladder.py", *options], 70))
 
 
 def race(small: bool) -> None:
     results: dict[str, list[dict[str, float]]] = defaultdict(lambda: [{}])
     for library, (_, names) in LIBRARIES.items():
-        if not works(library):
+        if is_missing(library):
             checks.append((f"the race: {library}", SKIPPED, "", "it cannot use this GPU"))
             continue
         output = check(f"the race: {library}", [*JOB, json.dumps(["race", names, small])], 80)
@@ -121,8 +121,8 @@ def race(small: bool) -> None:
     report(results, "cuda")
 
 
-def works(library: str) -> bool:
-    return run([sys.executable, "-c", LIBRARIES[library][0]], 30)[0] == PASSED
+def is_missing(library: str) -> bool:
+    return run([sys.executable, "-c", LIBRARIES[library][0]], 30)[0] == FAILED
 
 
 # Jobs, each of which gets a process of its own

@@ -195,7 +195,7 @@ def other_types():
 def traceable(dtype):
     """Every NumPy function that a user's formula may call."""
     x, whole = (SIM.empty((3,), np.dtype(kind)) for kind in (dtype, "int64"))
-    functions = [getattr(np, name) for name in TEMPLATES if name not in (*TRIGONOMETRY, "erf")]
+    functions = [getattr(np, name) for name in TEMPLATES if name not in TRIGONOMETRY]
     on_floats = [f for f in functions if any(loop[0] == "f" for loop in f.types)]
     backend.map(lambda x, y: sum(f(*(x, y)[: f.nin]) * x for f in on_floats), x, x)
     backend.map(lambda x: np.where(x > 0.1, x**3, np.clip(x, -1, 1) ** -2) + np.ones_like(x), x)

@@ -5,6 +5,7 @@ import linecache
 import math
 from pathlib import Path
 
+import numba
 import numpy as np
 import pytest
 from op_table import assert_close
@@ -35,20 +36,16 @@ def test_vector_addition(kernel_device):
 
 
 def test_the_shared_memory_sum(kernel_device):
-    from numba.cuda.types import int32
-
     a = minnn.arange(1024, device=kernel_device)
     minnn.launch(
-        documented("reduction", "array_sum", nelem=1024, int32=int32), a, grid=1, block=1024
+        documented("reduction", "array_sum", nelem=1024, int32=numba.int32), a, grid=1, block=1024
     )
     assert a[0].item() == 523_776
 
 
 @pytest.mark.parametrize("name", ["matmul", "fast_matmul"])
 def test_both_matrix_products(kernel_device, name):
-    from numba import float32
-
-    kernel = documented("matmul", name, TPB=16, float32=float32)
+    kernel = documented("matmul", name, TPB=16, float32=numba.float32)
     x, y = np.arange(115).reshape(5, 23), np.ones((23, 7))
     operands = Tensor(x, device=kernel_device), Tensor(y, "float64", kernel_device)
     z = minnn.zeros((5, 7), dtype="float64", device=kernel_device)

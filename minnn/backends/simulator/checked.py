@@ -270,7 +270,7 @@ def atomic(machine: Any, site: int, array: Any, index: Any, value: Any, op: Any)
     """``array[index] = op(array[index], value)`` in one step, which returns the old value."""
 
 
-@overload(load, jit_options=OPTIONS)
+@overload(load, jit_options=OPTIONS | {"forceinline": True})  # a call would double a tile's time
 def _(machine: Any, site: int, array: Any, index: Any) -> Any:
     if kind := _kind(array, index):
         return _ACCESS[kind][0]
