@@ -4,7 +4,8 @@ import importlib
 import sys
 from typing import TYPE_CHECKING
 
-from minnn import data, extremes, habits, nn, numpy_functions, optim
+from minnn import data, nn, optim, spellings
+from minnn import utils as utils
 from minnn.autograd import no_grad
 from minnn.backends import devices, synchronize
 from minnn.errors import DeviceError, ShapeError
@@ -20,24 +21,13 @@ from minnn.functional.algebra import (
     repeat,
     reshape,
     sum,
-    transpose,
 )
 from minnn.functional.arranging import pad, roll, split, stack, swapaxes, tril, triu
 from minnn.functional.choosing import gather, multinomial, sort, topk
-from minnn.functional.creation import (
-    arange,
-    bernoulli,
-    full,
-    normal,
-    ones,
-    uniform,
-    zeros,
-    zeros_like,
-)
+from minnn.functional.creation import arange, full, ones, zeros
 from minnn.functional.custom import Function, elementwise
 from minnn.functional.elementwise import (
     abs,
-    add,
     broadcast_add,
     divide,
     exp,
@@ -79,6 +69,10 @@ from minnn.functional.network import (
 from minnn.functional.sequences import embedding, gelu, layer_norm, scaled_dot_product_attention
 from minnn.functional.statistics import clamp, cumsum, std, var
 from minnn.randomness import manual_seed
+from minnn.spellings.functions import *  # noqa: F403
+from minnn.spellings.functions import add, transpose
+from minnn.spellings.making import *  # noqa: F403
+from minnn.spellings.making import bernoulli, normal, uniform, zeros_like
 from minnn.tensor import Tensor
 from minnn.training import Evaluation, History, evaluate, fit, predict
 
@@ -114,16 +108,14 @@ if TYPE_CHECKING:  # with a __getattr__, a type checker would take every misspel
     from minnn.debug.nans import detect_nan
     from minnn.debug.profile import profile
 else:
-    habits.attach(sys.modules[__name__])
-    extremes.attach(sys.modules[__name__])
-    numpy_functions.attach()
+    spellings.attach(sys.modules[__name__])
 
     def __getattr__(name: str) -> object:
         if name in ("checkpoint", "plot"):
             return importlib.import_module(f"minnn.{name}")
         if name in _TOOLS:
             return getattr(importlib.import_module(f"minnn.{_TOOLS[name]}"), name)
-        return habits.missing_from(__name__)(name)
+        raise AttributeError(f"module 'minnn' has no attribute {name!r}")
 
     def __dir__() -> list[str]:
         return sorted({*globals(), *__all__})

@@ -9,6 +9,7 @@ import operator
 import secrets
 import threading
 from collections.abc import Iterator
+from contextlib import contextmanager
 from contextvars import ContextVar
 from dataclasses import dataclass
 from functools import cached_property
@@ -52,6 +53,17 @@ def _switch_to(new: Stream) -> None:
         _shared = new
     else:
         _thread.stream = new
+
+
+@contextmanager
+def drawing_from(other: Stream) -> Iterator[None]:
+    """Use another stream inside a block."""
+    before = stream()
+    _switch_to(other)
+    try:
+        yield
+    finally:
+        _switch_to(before)
 
 
 def manual_seed(seed: int) -> None:

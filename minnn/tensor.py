@@ -19,6 +19,7 @@ from minnn import autograd, dtypes, errors
 from minnn.autograd import Node, no_grad, recording
 from minnn.backends import backend_for
 from minnn.backends.interface import Array, Shape
+from minnn.declarations import Device, Size, TensorSpellings
 from minnn.errors import DeviceError, ShapeError
 from minnn.observe import running_layer, watched
 from minnn.ops import Op, checks, elementwise, indexing, keys, layout, matmul, reduce
@@ -45,7 +46,7 @@ def apply(op: Op, *operands: Any, **options: Any) -> Tensor:
     return result
 
 
-class Tensor:
+class Tensor(TensorSpellings["Tensor"]):
     """An array of numbers on one device, which can remember how it was computed.
 
     ``data`` is any array-like, and is copied. Without ``dtype``, floats become float32, integers
@@ -199,9 +200,9 @@ class Tensor:
         return len(self._array.shape)
 
     @property
-    def size(self) -> int:
+    def size(self) -> Size:
         """The number of elements."""
-        return int(self._array.size)
+        return Size(self.shape)
 
     @property
     def nbytes(self) -> int:
@@ -214,9 +215,9 @@ class Tensor:
         return self._array.dtype  # type: ignore[no-any-return]
 
     @property
-    def device(self) -> str:
+    def device(self) -> Device:
         """Where the elements are: ``"cpu"``, ``"jit"``, ``"cuda"`` or ``"sim"``."""
-        return str(self._array.device)
+        return Device(self._array.device)
 
     def __len__(self) -> int:
         if not self.shape:

@@ -149,7 +149,14 @@ def test_info_that_would_not_come_back_is_refused(path, info):
 
 def test_pytorchs_order_of_arguments_gets_the_right_call(path):
     with pytest.raises(TypeError, match=r"minnn.save\('model.safetensors', model\)"):
-        minnn.save(twins().state_dict(), path)
+        minnn.save(twins(), path)
+
+
+def test_pytorchs_way_to_save_a_state_dict_writes_the_same_file(path, tmp_path):
+    model = twins()
+    minnn.save(model.state_dict(), path)
+    minnn.save(tmp_path / "own", model)
+    assert path.read_bytes() == (tmp_path / "own").read_bytes()
 
 
 def test_the_version_1_file_still_loads():

@@ -7,7 +7,6 @@ from pathlib import Path
 import pytest
 
 import minnn
-from minnn import habits
 
 REFERENCE = Path(__file__).parents[1] / "docs" / "reference"
 MODULES = [minnn, minnn.nn, minnn.nn.init, minnn.optim, minnn.data, minnn.plot]
@@ -29,7 +28,8 @@ def exported(module):
 
 def members(cls):
     defined = [item for base in cls.__mro__ for item in vars(base).items()]
-    real = [name for name, value in defined if not isinstance(value, habits.Instead)]
+    own = inspect.getsource(cls)  # what is attached from outside is in docs/pytorch.md
+    real = [name for name, _ in defined if re.search(rf"(?m)^    (def {name}\(|{name} =)", own)]
     return [OTHER_SPELLINGS.get(name, name) for name in real]
 
 

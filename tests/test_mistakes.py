@@ -130,55 +130,22 @@ class NoReturn(nn.Layer):
 
 
 HABITS = [
-    ("x.cuda()", 'x = x.to_device("cuda")'),
-    ("model.to('cuda')", "model.to_device(device)"),
-    ("x.sum(dim=1)", "axis="),
-    ("x.argmax(dim=1)", "axis="),
-    ("x.mean(1, keepdim=True)", "keepdims="),
-    ("minnn.softmax(x, dim=1)", "axis="),
-    ("minnn.concatenate([x, x], dim=0)", "axis="),
-    ("nn.LogSoftmax(dim=1)", "axis="),
-    ("x.view(-1)", "x.reshape"),
-    ("x.size(0)", "x.shape[0]"),
-    ("x.data", "x.detach()"),
-    ("model.weight.data = x", "no_grad"),
-    ("x.float()", 'x.astype("float32")'),
-    ("x.unsqueeze(0)", "x[None]"),
-    ("x.relu()", "minnn.relu(x"),
-    ("x.add_(1)", "x += y"),
-    ("x.normal_()", "nn.init.normal_(x)"),
-    ("x.requires_grad_()", "x.requires_grad = True"),
     ("x.max(axis=1).indices", "argmax"),
+    ("x.unsqueeze_(0)", "without the _"),
     ("round(x[0, 0], 2)", "x.item()"),
-    ("minnn.tensor([1])", "minnn.Tensor(data)"),
-    ("minnn.randn(2, 3)", "minnn.normal(("),
-    ("minnn.cat([x, x])", "minnn.concatenate"),
-    ("minnn.float32", 'dtype="float32"'),
-    ("minnn.cuda.is_available()", "minnn.devices()"),
-    ("minnn.utils.data.DataLoader", "minnn.data.batches"),
-    ("minnn.max(x, x)", "minnn.maximum(a, b)"),
     ("minnn.min(x, 0.5)", "minnn.minimum(a, b)"),
-    ("minnn.transpose(x, 0, 1)", "transpose(x, (1, 0))"),
-    ("minnn.reshape(x, 3, 2)", "reshape(x, (3, 2))"),
     ("minnn.normal(2, 3)", "normal((2, 3)); otherwise normal(2, mean=3)"),
     ("minnn.uniform(5, 1)", "uniform((5, 1))"),
     ("minnn.bernoulli(5, 1)", "bernoulli((5, 1))"),
-    ("minnn.normal(0, 1, (2, 3))", "the shape comes first"),
-    ("minnn.normal(0, 1, size=(2, 3))", "the shape comes first"),
     ("np.exp(x)", "minnn.exp(x)"),
     ("np.mean(model.weight)", "x.mean()"),
     ("np.sum(model.weight)", "x.to_host().numpy()"),
     ("a = np.ones(3); a += x[0]", "a = a + x"),
-    ("nn.Module", "nn.Layer"),
-    ("nn.ModuleList", "plain list"),
-    ("nn.functional.relu", "minnn.relu(x)"),
     ("nn.ReLU(x)", "ReLU(...)(x)"),
     ("nn.Softmax(x)", "Softmax(...)(x)"),
     ("nn.Dropout(x)", "Dropout(...)(x)"),
     ("nn.MSELoss(x, x)", "make the layer first"),
-    ("nn.ReLU(inplace=True)", "leave it out"),
     ("nn.Linear(3, 2, 'relu')", "after it as a layer"),
-    ("nn.Conv2d(3, 2, 1, device='cuda')", "model.to_device"),
     ("nn.Conv2d(1, 2, 3, padding='same')", "kernel_size // 2"),
     ("nn.Sequential(NoReturn(), model)(x)", "NoReturn.forward returned None"),
     ("minnn.relu(NoReturn()(x))", "needs a return"),
@@ -192,10 +159,7 @@ HABITS = [
     ("minnn.cross_entropy(y, x)", "the labels second"),
     ("minnn.cross_entropy(x.argmax(1), y)", "without argmax"),
     ("optim.SGD(model.parameters, 0.1)", "model.parameters()"),
-    ("optim.SGD([{'params': model.parameters()}], 0.1)", "its own optimizer"),
-    ("optim.Adam(model.parameters()).param_groups", "optimizer.lr"),
     ("optim.SGD(model.parameters(), 0.1).learning_rate = 0.5", "optimizer.lr"),
-    ("optim.lr_scheduler", "cosine_decay"),
 ]
 
 
@@ -218,10 +182,9 @@ def test_rebinding_a_weight_warns_when_its_gradient_is_read():
 
 def test_advice_is_not_mistaken_for_a_feature():
     x = Tensor([1.0])
-    assert not hasattr(x, "cuda")
-    assert "cuda" not in dir(x)
+    assert not hasattr(x, "ravel")
+    assert "ravel" not in dir(x)
     assert "reshape" in dir(x)
-    assert not hasattr(minnn, "randn")
     assert x.size + 1 == 2
 
 
@@ -256,7 +219,7 @@ def test_a_numpy_scalar_on_the_left_of_a_comparison_is_a_number_on_any_device(x)
 
 
 def test_remainders_and_a_momentum_of_none_get_advice():
-    with pytest.raises(TypeError, match="numpy"):
-        minnn.arange(4) % 2
+    with pytest.raises(TypeError, match=r"x.detach\(\) % 2"):
+        nn.Parameter([3.0]) % 2
     with pytest.raises(ValueError, match="momentum in"):
         nn.BatchNorm1d(2, momentum=None)

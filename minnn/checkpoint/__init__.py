@@ -19,8 +19,8 @@ from minnn.tensor import Tensor
 
 
 def save(
-    path: FileName,
-    model: Layer,
+    path: Any,
+    model: Any,
     optimizer: Optimizer | None = None,
     info: Mapping[str, Any] | None = None,
 ) -> None:
@@ -28,7 +28,11 @@ def save(
 
     With ``optimizer``, the file also holds its state and settings and the random state, so that
     training can go on exactly. If the save fails or is killed, an older file stays whole.
+
+    PyTorch's ``save(model.state_dict(), path)`` writes the same file as ``save(path, model)``.
     """
+    if isinstance(path, Mapping) and all(isinstance(each, Tensor) for each in path.values()):
+        path, model = model, _holding(path)
     _check_arguments("save", path, model, optimizer)
     if not isinstance(info, Mapping | None):
         raise TypeError(f"save: info is a dict such as {{'epoch': 3}}, not {type(info).__name__}")
@@ -42,12 +46,22 @@ def save(
     write(path, arrays, record)
 
 
-def load(path: FileName, model: Layer, optimizer: Optimizer | None = None) -> dict[str, Any]:
+def load(
+    path: FileName, model: Layer | None = None, optimizer: Optimizer | None = None, *,
+    map_location: str = "cpu", weights_only: bool = True,
+) -> dict[str, Any]:  # fmt: skip
     """Fill ``model``, on whatever device it is, from the file, and return the saved ``info``.
 
     With ``optimizer``, restore its state, its settings (a numeric ``lr`` too) and the random state
     as well. If anything does not fit, raise and change nothing.
+
+    Without a model, return the file's tensors on ``map_location``, as PyTorch's ``load`` does.
     """
+    if model is None:
+        _check_arguments("load", path, Layer() if optimizer is None else None, optimizer)
+        with reading(path) as (file, _):
+            arrays = {n: read_array(file, n) for n in file.keys() if not n.startswith(OPTIMIZER)}  # noqa: SIM118
+        return {name: Tensor(array, array.dtype, map_location) for name, array in arrays.items()}
     _check_arguments("load", path, model, optimizer)
     with reading(path) as (file, record), ExitStack() as undo:
         arrays = {name: read_array(file, name) for name in file.keys()}  # noqa: SIM118 (not a dict)
@@ -64,6 +78,12 @@ def read_info(path: FileName) -> dict[str, Any]:
     """Only the file's ``info``: for when that says which model to build."""
     with reading(path) as (_, record):
         return dict(record["info"])
+
+
+def _holding(tensors: Mapping[str, Tensor]) -> Layer:
+    layer = Layer()
+    vars(layer).update(tensors)
+    return layer
 
 
 def _check_arguments(name: str, path: object, model: object, optimizer: object) -> None:

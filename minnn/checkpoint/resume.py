@@ -48,6 +48,8 @@ def describe(optimizer: Optimizer, model: Layer, arrays: Arrays) -> Record:
         is_schedule = name == "lr" and callable(value)
         if name in ("params", "_state", "_updates", "_made_at") or is_function or is_schedule:
             continue
+        if name == "_groups" and any(callable(group.get("lr")) for group in value):
+            raise TypeError("save: a group's lr is a function; use optim.lr_scheduler.LambdaLR")
         try:
             record["attributes"][name] = pack(f"{OPTIMIZER}attributes/{name}", value)
         except TypeError as error:
@@ -100,6 +102,16 @@ def _check_same_optimizer(optimizer: Optimizer, model: Layer, saved: Record) -> 
             f"its optimizer trained {saved['parameters']}, but this one trains {names}; "
             "give it the same parameters in the same order, or load only the model"
         )
+    for name, what in {"_groups": "parameter groups", "_schedulers": "lr_schedulers"}.items():
+        had, has = (
+            len(saved["attributes"].get(name, ["list", []])[1]),
+            len(getattr(optimizer, name)),
+        )
+        if had != has:
+            raise ValueError(
+                f"its optimizer had {had} {what}, but this one has {has}; make them as they were "
+                "before you load, or load only the model"
+            )
 
 
 def _pack(params: list[Tensor], arrays: Arrays, name: str, value: Any) -> Any:

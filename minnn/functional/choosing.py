@@ -42,18 +42,23 @@ def one_hot(labels: Operand, num_classes: int | None = None) -> Tensor:
 
 def gather(x: Operand, axis: int, index: Operand) -> Tensor:
     """Pick along ``axis``. For axis 1 of a matrix, ``result[i, j] = x[i, index[i, j]]``."""
-    x, index = as_tensor(x), as_tensor(index)
-    axis = checks.axis("gather", axis, x.shape)
+    x = as_tensor(x)
+    return x[key_along("gather", x, axis, as_tensor(index))]
+
+
+def key_along(name: str, x: Tensor, axis: int, index: Tensor) -> tuple[Any, ...]:
+    """The key that takes ``index`` along one axis, and each element's own place along the rest."""
+    axis = checks.axis(name, axis, x.shape)
     if index.ndim != x.ndim or index.dtype.kind not in "iu":
         raise ShapeError(
-            f"gather: shape {x.shape} needs an index of integers with {x.ndim} axes, got "
+            f"{name}: shape {x.shape} needs an index of integers with {x.ndim} axes, got "
             f"{index.dtype} of shape {index.shape}; add an axis with index[:, None]"
         )
-    error = IndexError(f"gather: an index is out of range: use 0 to {x.shape[axis] - 1}")
+    error = IndexError(f"{name}: an index is out of range: use 0 to {x.shape[axis] - 1}")
     backend_for(index.device).check_range(index._array, 0, x.shape[axis], error)
     key: list[Any] = list(np.indices(index.shape, sparse=True))
     key[axis] = index
-    return x[tuple(key)]
+    return tuple(key)
 
 
 def sort(x: Operand, axis: int = -1, descending: bool = False) -> Ranked:
@@ -62,7 +67,7 @@ def sort(x: Operand, axis: int = -1, descending: bool = False) -> Ranked:
     return topk(x, x.shape[checks.axis("sort", axis, x.shape)], axis, largest=descending)
 
 
-def topk(x: Operand, k: int, axis: int = -1, largest: bool = True) -> Ranked:
+def topk(x: Operand, k: int, axis: int = -1, largest: bool = True, sorted: bool = True) -> Ranked:
     """The pair ``(values, indices)`` of the k largest along ``axis``, the largest first."""
     x = as_tensor(x)
     axis = checks.axis("topk", axis, x.shape)

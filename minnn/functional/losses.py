@@ -9,8 +9,8 @@ from minnn import errors
 from minnn.backends import backend_for
 from minnn.errors import ShapeError
 from minnn.functional.network import log_softmax
-from minnn.functional.weighting import as_rows, reduced, weighted_nll
-from minnn.ops import Op, checks
+from minnn.functional.weighting import as_rows, reduced, smoothed, weighted_nll
+from minnn.ops import Op
 from minnn.ops import losses as ops
 from minnn.tensor import Operand, Tensor, apply, as_tensor, promote, wrap
 
@@ -28,21 +28,18 @@ def cross_entropy(
     The classes are always on axis 1: sequences have scores (N, C, T) and labels (N, T). ``weight``
     says how much each class counts, and a label equal to ``ignore_index`` does not count at all.
     """
-    smoothing = checks.number("cross_entropy", "label_smoothing", label_smoothing)
-    if not 0 <= smoothing <= 1:
-        raise ValueError(f"cross_entropy: label_smoothing is from 0 to 1, got {smoothing}")
     scores, target = _scores("cross_entropy", logits), as_tensor(target)
     if _last_op(scores) == "softmax":
         _warn_of_double("softmax", "cross_entropy applies softmax itself", "remove the Softmax")
     if weight is not None or ignore_index is not None or reduction != "mean":
-        options = weight, ignore_index, reduction, smoothing
+        options = weight, ignore_index, reduction, label_smoothing
         return weighted_nll("cross_entropy", log_softmax(scores, 1), target, *options)
     if scores.ndim > 2:
         scores, target = as_rows("cross_entropy", scores, target)
     if target.dtype.kind != "f" or target.shape != scores.shape:
         target = _one_hot("cross_entropy", target, scores)
-    if smoothing:
-        target = target * (1 - smoothing) + smoothing / scores.shape[1]
+    if label_smoothing:
+        target = smoothed(target, label_smoothing)
     return apply(ops.cross_entropy, *promote(scores, target))
 
 
@@ -122,13 +119,17 @@ def _warn_of_double(op: str, reason: str, fix: str) -> None:
 
 
 def _terms(op: Op, prediction: Operand, target: Operand) -> Tensor:
+    return apply(op, *paired(op.__name__, prediction, target))
+
+
+def paired(name: str, prediction: Operand, target: Operand) -> tuple[Tensor, Tensor]:
     got, wanted = promote(prediction, target, floats=True)
     if got.shape != wanted.shape:
         fix = f"write target.reshape{got.shape}"
         if got.size != wanted.size:
             fix = "give each output one target (for labels, see one_hot or cross_entropy)"
         raise ShapeError(
-            f"{op.__name__}: predictions of shape {got.shape} against targets of shape "
+            f"{name}: predictions of shape {got.shape} against targets of shape "
             f"{wanted.shape} would not be compared one to one; {fix}"
         )
-    return apply(op, got, wanted)
+    return got, wanted

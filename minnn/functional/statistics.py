@@ -4,7 +4,7 @@ import math
 
 from minnn.functional.algebra import norm
 from minnn.functional.arranging import pad
-from minnn.functional.elementwise import square, where
+from minnn.functional.elementwise import maximum, minimum, square, where
 from minnn.ops import checks
 from minnn.ops.checks import Axes
 from minnn.tensor import Operand, Tensor, as_tensor, promote
@@ -33,12 +33,18 @@ def _deviations(x: Tensor, axis: Axes, correction: float) -> tuple[Tensor, float
 
 
 def clamp(x: Operand, min: Operand | None = None, max: Operand | None = None) -> Tensor:
-    """Raise what is below ``min`` to it, and lower what is above ``max`` to it."""
+    """Raise what is below ``min`` to it, and lower what is above ``max`` to it.
+
+    At a limit that is a number the gradient is 0, as ``relu``'s is at 0.
+    """
     if min is None and max is None:
         raise TypeError("clamp: give min=, max= or both")
     x = as_tensor(x)
-    raised = x if min is None else where(x < min, min, x)
-    return raised if max is None else where(raised > max, max, raised)
+    if min is not None:
+        x = maximum(x, min) if isinstance(min, Tensor) else where(x <= min, min, x)
+    if max is not None:
+        x = minimum(x, max) if isinstance(max, Tensor) else where(x >= max, max, x)
+    return x
 
 
 def cumsum(x: Operand, axis: int) -> Tensor:

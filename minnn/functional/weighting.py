@@ -7,6 +7,7 @@ from minnn.errors import ShapeError
 from minnn.functional.algebra import transpose
 from minnn.functional.choosing import one_hot
 from minnn.functional.elementwise import where
+from minnn.ops import checks
 from minnn.tensor import Operand, Tensor, as_tensor
 
 
@@ -17,6 +18,14 @@ def reduced(losses: Tensor, reduction: str, count: Tensor | None = None) -> Tens
     if reduction == "mean":
         return losses.mean() if count is None else losses.sum() / count
     return losses.sum() if reduction == "sum" else losses
+
+
+def smoothed(target: Tensor, fraction: float) -> Tensor:
+    """Rows of probabilities, with this fraction of each spread evenly over all the classes."""
+    fraction = checks.number("cross_entropy", "label_smoothing", fraction)
+    if not 0 <= fraction <= 1:
+        raise ValueError(f"cross_entropy: label_smoothing is from 0 to 1, got {fraction}")
+    return target * (1 - fraction) + fraction / target.shape[1]
 
 
 def as_rows(name: str, scores: Tensor, target: Tensor) -> tuple[Tensor, Tensor]:
@@ -49,6 +58,6 @@ def weighted_nll(
         count = (target * weight).sum()  # the mean is a weighted one
     elif ignore_index is not None and ignore_index >= 0:
         raise ValueError(f"{name}: ignore_index is for labels, but the targets are probabilities")
-    target = (target * (1 - smoothing) + smoothing / classes) * weight
+    target = smoothed(target, smoothing) * weight
     log_p = where((target == 0) & (log_p == -math.inf), 0, log_p)  # 0 * inf would be NaN
     return reduced(-(target * log_p).sum(1).reshape(positions), reduction, count)

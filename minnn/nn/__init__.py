@@ -1,8 +1,13 @@
 """Layers and losses."""
 
+from typing import TYPE_CHECKING
+
 from minnn.nn import init
+from minnn.nn import utils as utils
 from minnn.nn.activations import Dropout, Identity, LeakyReLU, LogSoftmax, Sigmoid, Softmax, Tanh
 from minnn.nn.basic import Flatten, Linear, ReLU, Sequential
+from minnn.nn.containers import ModuleDict as ModuleDict
+from minnn.nn.containers import ModuleList as ModuleList
 from minnn.nn.images import AdaptiveAvgPool2d, AvgPool2d, Conv2d, ConvTranspose2d, MaxPool2d
 from minnn.nn.layer import Layer, Parameter
 from minnn.nn.losses import BCELoss, BCEWithLogitsLoss, CrossEntropyLoss, MSELoss, NLLLoss
@@ -16,3 +21,11 @@ __all__ = [
     "LogSoftmax", "MSELoss", "MaxPool2d", "NLLLoss", "Parameter", "ReLU", "Sequential", "Sigmoid",
     "Softmax", "Tanh", "init",
 ]  # fmt: skip
+
+# PyTorch's names. Those that are only declared here are attached by spellings/layers.py.
+Module = Layer
+ParameterList = ModuleList
+if TYPE_CHECKING:
+    from minnn.nn import functional as functional
+
+    Dropout2d = ELU = L1Loss = SiLU = SmoothL1Loss = Softplus = Upsample = Layer

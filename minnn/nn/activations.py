@@ -8,7 +8,7 @@ from minnn.functional.network import dropout, leaky_relu, log_softmax, softmax
 from minnn.nn.layer import Layer
 from minnn.observe import running_layer
 from minnn.ops import checks
-from minnn.tensor import Operand, Tensor
+from minnn.tensor import Operand, Tensor, deliver
 
 
 class Identity(Layer):
@@ -21,11 +21,14 @@ class Identity(Layer):
 class LeakyReLU(Layer):
     """x above zero, and ``negative_slope * x`` elsewhere."""
 
-    def __init__(self, negative_slope: float = 0.01) -> None:
+    inplace = False
+
+    def __init__(self, negative_slope: float = 0.01, inplace: bool = False) -> None:
+        self.inplace = inplace
         self.negative_slope = checks.number("LeakyReLU", "negative_slope", negative_slope)
 
-    def forward(self, x: Operand) -> Tensor:
-        return leaky_relu(x, self.negative_slope)
+    def forward(self, x: Any) -> Tensor:
+        return deliver("LeakyReLU", leaky_relu(x, self.negative_slope), x if self.inplace else None)
 
 
 class Sigmoid(Layer):
@@ -68,12 +71,14 @@ class Dropout(Layer):
     In evaluation it does nothing.
     """
 
-    def __init__(self, p: float = 0.5) -> None:
+    inplace = False
+
+    def __init__(self, p: float = 0.5, inplace: bool = False) -> None:
         if not 0 <= p <= 1:
             raise ValueError(f"Dropout: p is a probability, from 0 to 1, got {p}")
         if (layer := running_layer.get()) is not None:
             raise errors.made_in_forward(layer, "a Dropout", "would stay on after model.eval()")
-        self.p = checks.number("Dropout", "p", p)
+        self.p, self.inplace = checks.number("Dropout", "p", p), inplace
 
-    def forward(self, x: Operand) -> Tensor:
-        return dropout(x, self.p, self.training)
+    def forward(self, x: Any) -> Tensor:
+        return deliver("Dropout", dropout(x, self.p, self.training), x if self.inplace else None)

@@ -1,8 +1,8 @@
 """The layers of a dense network, and Sequential, which puts layers in a row."""
 
 import math
-from collections.abc import Iterator
-from typing import Any
+from collections.abc import Iterable, Iterator, Mapping
+from typing import Any, Self
 
 from minnn import errors, randomness
 from minnn.errors import ShapeError
@@ -16,11 +16,12 @@ from minnn.tensor import Operand, Tensor, apply, as_tensor, promote
 class Sequential(Layer):
     """Feeds each layer's output to the next. ``model[i]`` is a layer, ``model[:i]`` a model."""
 
-    def __init__(self, *layers: Layer) -> None:
-        for layer in layers:
-            if not isinstance(layer, Layer):
-                raise errors.not_a_layer(layer)
-        self.layers = list(layers)
+    _names: Mapping[str, str] = {}  # of the layers that add_module has added
+
+    def __init__(self, *layers: Any) -> None:
+        self.layers: list[Layer] = list(layers)
+        if not all(isinstance(layer, Layer) for layer in layers):
+            self._start_named(*layers)
 
     def forward(self, x: Any) -> Any:
         for layer in self.layers:
@@ -31,7 +32,8 @@ class Sequential(Layer):
 
     def _contents(self) -> Members:
         """As in PyTorch, the layers are named by their positions alone."""
-        return ((name.removeprefix("layers."), member) for name, member in super()._contents())
+        named = {self._names.get(n, n.removeprefix("layers.")): x for n, x in super()._contents()}
+        return iter(named.items())
 
     def __setattr__(self, name: str, value: Any) -> None:
         if name != "layers" and type(self).forward is Sequential.forward:
@@ -46,6 +48,31 @@ class Sequential(Layer):
 
     def __len__(self) -> int:
         return len(self.layers)
+
+    # PyTorch's other ways to fill one
+
+    def append(self, layer: Layer) -> Self:
+        if not isinstance(layer, Layer | Parameter):
+            raise errors.not_a_layer(layer)
+        self.layers.append(layer)
+        return self
+
+    def extend(self, layers: Iterable[Layer]) -> None:
+        for layer in layers:
+            self.append(layer)
+
+    def add_module(self, name: str, layer: Layer) -> None:
+        if name in dict(self._contents()) or hasattr(self, name):
+            raise KeyError(f"Sequential: the name {name!r} is taken; choose another")
+        self._names = {**self._names, f"layers.{len(self.append(layer)) - 1}": name}
+        setattr(self, name, layer)
+
+    def _start_named(self, *given: Any) -> None:
+        if len(given) > 1 or not isinstance(given[0], Mapping):
+            raise errors.not_a_layer(next(x for x in given if not isinstance(x, Layer)))
+        self.layers = []
+        for name, layer in given[0].items():
+            self.add_module(name, layer)
 
 
 def refuse_unused(model: Sequential, name: str, value: Any) -> None:
@@ -86,17 +113,25 @@ def starting_values(shape: tuple[int, ...], inputs: int) -> Parameter:
 
 
 class Flatten(Layer):
-    """Turns (N, ...) into (N, features), one row for each sample."""
+    """Turns (N, ...) into (N, features), one row for each sample.
+
+    ``start_dim`` and ``end_dim`` choose other axes to merge.
+    """
+
+    _options, start_dim, end_dim = ("start_dim", "end_dim"), 1, -1
 
     def forward(self, x: Operand) -> Tensor:
         x = as_tensor(x)
-        if x.ndim < 2:
+        if not (-x.ndim <= self.start_dim < x.ndim and -x.ndim <= self.end_dim < x.ndim):
             raise ShapeError(f"Flatten: expected a batch (N, ...), got {x.shape}; use x[None]")
-        return x.reshape(len(x), math.prod(x.shape[1:]))
+        shape, first, stop = x.shape, self.start_dim, self.end_dim % x.ndim + 1
+        return x.reshape(*shape[:first], math.prod(shape[first:stop]), *shape[stop:])
 
 
 class ReLU(Layer):
-    """``max(x, 0)``."""
+    """``max(x, 0)``. With ``inplace=True``, the input takes the result."""
 
-    def forward(self, x: Operand) -> Tensor:
-        return relu(x)
+    _options, inplace = ("inplace",), False
+
+    def forward(self, x: Any) -> Tensor:
+        return relu(x, out=x if self.inplace else None)

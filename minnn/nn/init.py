@@ -35,6 +35,16 @@ def zeros_(tensor: Tensor) -> Tensor:
     return _refill(tensor, 0)
 
 
+def ones_(tensor: Tensor) -> Tensor:
+    """All ones."""
+    return _refill(tensor, 1)
+
+
+def constant_(tensor: Tensor, val: float) -> Tensor:
+    """One value everywhere."""
+    return _refill(tensor, val)
+
+
 def xavier_uniform_(tensor: Tensor, gain: float = 1.0) -> Tensor:
     """Uniform within ``gain * sqrt(6 / (fan_in + fan_out))``: for tanh and sigmoid networks."""
     bound = gain * math.sqrt(6 / sum(_fans(tensor)))
@@ -46,15 +56,29 @@ def xavier_normal_(tensor: Tensor, gain: float = 1.0) -> Tensor:
     return normal_(tensor, std=gain * math.sqrt(2 / sum(_fans(tensor))))
 
 
-def kaiming_uniform_(tensor: Tensor) -> Tensor:
-    """He's initialisation for ReLU networks: uniform within ``sqrt(6 / fan_in)``."""
-    bound = math.sqrt(6 / _fans(tensor)[0])
+def kaiming_uniform_(
+    tensor: Tensor, a: float = 0, mode: str = "fan_in", nonlinearity: str = "leaky_relu"
+) -> Tensor:
+    """He's initialisation for ReLU networks: uniform within ``sqrt(6 / fan_in)``.
+
+    For a leaky ReLU, ``a`` is its slope. ``mode="fan_out"`` keeps the size of the gradients.
+    """
+    bound = math.sqrt(3 * _he_variance(tensor, a, mode, nonlinearity))
     return uniform_(tensor, -bound, bound)
 
 
-def kaiming_normal_(tensor: Tensor) -> Tensor:
+def kaiming_normal_(
+    tensor: Tensor, a: float = 0, mode: str = "fan_in", nonlinearity: str = "leaky_relu"
+) -> Tensor:
     """He's initialisation for ReLU networks: a standard deviation of ``sqrt(2 / fan_in)``."""
-    return normal_(tensor, std=math.sqrt(2 / _fans(tensor)[0]))
+    return normal_(tensor, std=math.sqrt(_he_variance(tensor, a, mode, nonlinearity)))
+
+
+def _he_variance(tensor: Tensor, slope: float, mode: str, nonlinearity: str) -> float:
+    gains = {"leaky_relu": 2 / (1 + slope**2), "relu": 2, "tanh": 25 / 9, "linear": 1, "sigmoid": 1}
+    if nonlinearity not in gains or mode not in ("fan_in", "fan_out"):
+        raise ValueError(f"init: mode is 'fan_in' or 'fan_out', and nonlinearity in {[*gains]}")
+    return gains[nonlinearity] / _fans(tensor)[mode == "fan_out"]
 
 
 def _fans(tensor: Tensor) -> tuple[int, int]:

@@ -9,6 +9,7 @@ from numpy.typing import DTypeLike
 from minnn import dtypes, errors
 from minnn.backends import backend_for
 from minnn.backends.interface import Array
+from minnn.declarations import LayerSpellings, Listed
 from minnn.errors import ShapeError
 from minnn.nn import summary
 from minnn.observe import running_layer, watched
@@ -36,7 +37,7 @@ class Parameter(Tensor):
         self._in_model = True
 
 
-class Layer:
+class Layer(LayerSpellings):
     """A function with parameters: subclass it, set attributes, and write ``forward``.
 
     Parameters and other layers are found among the attributes, also inside lists, tuples and
@@ -47,12 +48,20 @@ class Layer:
     training = True
     _declared: frozenset[str] | None = None  # see state_dict
     _switching = False  # see train
+    _options: tuple[str, ...] = ()  # the settings of a layer that has no __init__ of its own
 
     def __init__(self, *arguments: Any, **options: Any) -> None:
         """There is nothing to set up, so a subclass need not call this."""
         if arguments or options:
-            raise errors.needless_arguments(self)
+            self._take_options(arguments, options)
         super().__init__()
+
+    def _take_options(self, arguments: tuple[Any, ...], options: dict[str, Any]) -> None:
+        given = dict(zip(self._options, arguments, strict=False)) | options
+        fitting = [n for n in given if n in self._options and isinstance(given[n], int)]
+        if len(fitting) != len(arguments) + len(options):
+            raise errors.needless_arguments(self, self._options)
+        vars(self).update(given)
 
     def forward(self, *inputs: Any, **options: Any) -> Any:
         """Compute the output. Call the layer itself, ``layer(x)``, to run this."""
@@ -81,17 +90,17 @@ class Layer:
 
     # What it holds
 
-    def parameters(self) -> list[Parameter]:
+    def parameters(self) -> Listed[Parameter]:
         """The parameters, to hand to an optimizer."""
-        return [parameter for _, parameter in self.named_parameters()]
+        return Listed(parameter for _, parameter in self.named_parameters())
 
-    def named_parameters(self) -> list[tuple[str, Parameter]]:
+    def named_parameters(self) -> Listed[tuple[str, Parameter]]:
         """Each parameter with its name, such as ``"0.weight"``. A shared one is listed once."""
         names: dict[Parameter, str] = {}
         for name, tensor in self._tensors(state_only=True).items():
             if isinstance(tensor, Parameter):
                 names.setdefault(tensor, name)
-        return [(name, parameter) for parameter, name in names.items()]
+        return Listed((name, parameter) for parameter, name in names.items())
 
     def _contents(self) -> Members:
         """The tensors and layers that this layer holds itself."""
@@ -115,10 +124,10 @@ class Layer:
     def _layers(self) -> list[Layer]:
         return [self, *(member for _, member in self._members() if isinstance(member, Layer))]
 
-    def zero_grad(self) -> None:
-        """Set every parameter's gradient to None."""
+    def zero_grad(self, set_to_none: bool = True) -> None:
+        """Set every parameter's gradient to None, or else to zeros."""
         for parameter in self.parameters():
-            parameter.grad = None
+            parameter._grad = None if set_to_none else zeroed(parameter._grad)
 
     def state_dict(self) -> dict[str, Tensor]:
         """The present values of the layer's tensors, by name. Later training does not change them.
@@ -215,6 +224,10 @@ def search(items: Iterable[tuple[Any, Any]], above: tuple[Any, ...] = ()) -> Mem
             inner = value.items() if isinstance(value, Mapping) else enumerate(value)
             for path, member in search(inner, (*above, value)):
                 yield f"{name}.{path}", member
+
+
+def zeroed(grad: Tensor | None) -> Tensor | None:
+    return None if grad is None else grad.fill(0)
 
 
 def array_for(name: str, tensor: Tensor, values: Operand) -> Array:

@@ -79,6 +79,7 @@ def outline(layer: Layer) -> str:
     if lines:
         return f"{type(layer).__name__}(\n{textwrap.indent('\n'.join(lines), '  ')}\n)"
     hidden = {"training", *(name.partition(".")[0] for name, _ in layer._contents())}
+    hidden |= {"inplace"} if getattr(layer, "inplace", None) is False else set()
     settings = [
         f"{name}={value!r}"
         for name, value in vars(layer).items()

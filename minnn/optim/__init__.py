@@ -1,5 +1,6 @@
 """Optimizers, and schedules for their learning rate."""
 
+from minnn.optim import lr_scheduler as lr_scheduler
 from minnn.optim.adam import Adam, AdamW
 from minnn.optim.optimizer import Optimizer
 from minnn.optim.rmsprop import Adadelta, RMSprop

@@ -1,7 +1,8 @@
 """What all optimizers share: the parameters, the learning rate, the state and the checks."""
 
 import math
-from collections.abc import Iterable, Mapping, Sequence
+from collections import ChainMap
+from collections.abc import Iterable, Mapping, MutableMapping, Sequence
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -9,9 +10,10 @@ import numpy as np
 from minnn import autograd, errors
 from minnn.backends import backend_for
 from minnn.backends.interface import Array, Formula
-from minnn.nn.layer import array_for
+from minnn.nn.layer import array_for, zeroed
 from minnn.observe import watched
 from minnn.ops.layout import move
+from minnn.optim.groups import by_group, checked_groups, step_groups
 from minnn.optim.schedules import Schedule
 from minnn.tensor import Operand, Tensor, as_tensor, wrap
 
@@ -28,12 +30,16 @@ class Rule(NamedTuple):
 class Optimizer:
     """Updates ``params`` from their gradients. To write your own, override ``step``.
 
-    ``lr`` is a number, which can be set at any time, or a function of ``steps``.
+    ``lr`` is a number, which can be set at any time, or a function of ``steps``. As in PyTorch,
+    ``params`` may be a list of groups such as ``{"params": head.parameters(), "lr": 0.1}``.
     """
+
+    _groups: Sequence[dict[str, Any]] = ()  # see groups.py
+    _schedulers: Sequence[dict[str, Any]] = ()  # see lr_scheduler.py
 
     def __init__(self, params: Iterable[Tensor], lr: float | Schedule) -> None:
         #: The tensors to update, each once.
-        self.params = _checked_parameters(type(self).__name__, params)
+        self.params = _checked_parameters(self, params)
         self.lr = lr if callable(lr) else check_setting("lr", lr)
         #: How many times ``step`` has run.
         self.steps = 0
@@ -41,13 +47,15 @@ class Optimizer:
         self._state: dict[Tensor, list[Array]] = {}
         self._made_at: float = next(autograd.clock)  # lets `fit` notice a layer that came later
 
-    def zero_grad(self) -> None:
+    def zero_grad(self, set_to_none: bool = True) -> None:
         """Forget the gradients, so that the next ``backward`` starts afresh."""
         for parameter in self.params:
-            parameter._grad = None
+            parameter._grad = None if set_to_none else zeroed(parameter._grad)
 
     def step(self) -> None:
         """Update every parameter that has a gradient."""
+        if self._groups:
+            return step_groups(self)
         lr = self.rate
         for parameter, grad in self._gradients().items():
             self._update(parameter, grad, self._rule(lr, self._updates[parameter] + 1))
@@ -90,6 +98,11 @@ class Optimizer:
         """The learning rate of the next step."""
         return self._rate_at(self.steps)
 
+    @property
+    def param_groups(self) -> list[MutableMapping[str, Any]]:
+        """The settings of each group, to read and to change. Without groups, there is one."""
+        return [ChainMap(group, vars(self)) for group in self._groups] or [vars(self)]
+
     def _rate_at(self, step: int) -> float:
         return check_setting("lr", self.lr(step) if callable(self.lr) else self.lr)
 
@@ -100,10 +113,13 @@ class Optimizer:
         state = {key: [move(each, "cpu") for each in kept] for key, kept in self._state.items()}
         return vars(self) | {"_state": state, "_made_at": math.inf}
 
+    def _rules(self) -> list[tuple[Tensor, Rule]]:
+        return [(p, part._rule(0.0, 1)) for part in by_group(self) for p in part.params]
+
     def state_dict(self) -> dict[str, Tensor]:
         """The counters and the state as they are now, named by position: ``"0.velocity"``."""
-        state, rule = {"steps": Tensor(self.steps)}, self._rule(0.0, 1)
-        for position, parameter in enumerate(self.params):
+        state = {"steps": Tensor(self.steps)}
+        for position, (parameter, rule) in enumerate(self._rules()):
             state[f"{position}.updates"] = Tensor(self._updates[parameter])
             for name, array in zip(rule.state, self._state_of(parameter, rule), strict=True):
                 state[f"{position}.{name}"] = wrap(array)
@@ -111,16 +127,15 @@ class Optimizer:
 
     def load_state_dict(self, state: Mapping[str, Operand]) -> None:
         """Take up what ``state_dict`` returned, or raise and change nothing."""
-        names, positions = self._rule(0.0, 1).state, range(len(self.params))
-        expected = {"steps", *(f"{n}.{name}" for n in positions for name in ("updates", *names))}
+        expected = Optimizer.state_dict(self).keys()
         if state.keys() != expected:
             raise ValueError(
                 f"this state is for another optimizer: it lacks {sorted(expected - state.keys())} "
                 f"and has {sorted(state.keys() - expected)} in excess"
             )
         arrays = {
-            parameter: [array_for(f"{n}.{name}", parameter, state[f"{n}.{name}"]) for name in names]
-            for n, parameter in enumerate(self.params)
+            p: [array_for(f"{n}.{name}", p, state[f"{n}.{name}"]) for name in rule.state]
+            for n, (p, rule) in enumerate(self._rules())
         }
         updates = {p: int(as_tensor(state[f"{n}.updates"])) for n, p in enumerate(self.params)}
         self.steps, self._updates, self._state = int(as_tensor(state["steps"])), updates, arrays
@@ -138,20 +153,31 @@ def check_setting(name: str, value: Any, below: float = math.inf) -> float:
     return number
 
 
-def _checked_parameters(name: str, given: Iterable[Tensor]) -> list[Tensor]:
+def _checked_parameters(optimizer: Optimizer, given: Iterable[Any]) -> list[Tensor]:
+    name = type(optimizer).__name__
     if isinstance(given, Tensor) or callable(given):
         raise TypeError(f"{name}: pass model.parameters(), or a list of tensors such as [w]")
     params = list({id(each): each for each in given}.values())
     if not params:
         raise ValueError(f"{name}: there are no parameters; wrap weights in nn.Parameter")
-    for each in params:
-        if (
-            not isinstance(each, Tensor)
-            or each.dtype == np.float16
-            or (each._node and each._node.parents)
-        ):
-            _adopt_or_refuse(name, each)
+    if isinstance(params[0], dict):
+        return _grouped(optimizer, params)
+    for p in params:
+        if not isinstance(p, Tensor) or p.dtype == np.float16 or (p._node and p._node.parents):
+            _adopt_or_refuse(name, p)
     return params
+
+
+def _grouped(optimizer: Optimizer, given: list[Any]) -> list[Tensor]:
+    kind = type(optimizer)
+    if kind.step is not Optimizer.step:
+        raise TypeError(f"{kind.__name__} has its own step, so give each group its own optimizer")
+    optimizer._groups = checked_groups(kind, given)
+    for group in optimizer._groups:
+        for name, value in group.items():
+            if isinstance(value, int | float):
+                check_setting(name, value, below=1 if name == "momentum" else math.inf)
+    return _checked_parameters(optimizer, [p for each in optimizer._groups for p in each["params"]])
 
 
 def _adopt_or_refuse(name: str, given: Any) -> None:
@@ -159,7 +185,7 @@ def _adopt_or_refuse(name: str, given: Any) -> None:
     if not isinstance(given, Tensor):
         raise TypeError(
             f"{name}: pass model.parameters(), not {type(given).__name__}s; join two models' "
-            "lists with +, and give each learning rate its own optimizer"
+            "lists with +"
         )
     if given.dtype == np.float16:
         raise TypeError(

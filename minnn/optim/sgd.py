@@ -40,7 +40,7 @@ class SGD(Optimizer):
     def __init__(
         self,
         params: Iterable[Tensor],
-        lr: float | Schedule,
+        lr: float | Schedule = 1e-3,
         momentum: float = 0,
         weight_decay: float = 0,
         nesterov: bool = False,

@@ -53,7 +53,14 @@ def fit(
     same at every step, which ``fit`` checks by recording twice. ``replay=False`` never replays.
     """
     trainer = Trainer(model, x, y, loss, optimizer, batch_size, validation, replay)
-    for epoch in range(1, checks.count("fit", "epochs", epochs, least=0) + 1):
+    if checks.count("fit", "epochs", epochs, least=0) > 1 and getattr(
+        optimizer, "_schedulers", False
+    ):
+        raise ValueError(
+            "fit does not step an lr_scheduler. Call fit(epochs=1) and scheduler.step() in a loop, "
+            "or give the optimizer a schedule such as lr=optim.cosine_decay(...)"
+        )
+    for epoch in range(1, epochs + 1):
         trainer.epoch(epoch, epochs, progress)
     if trainer.loss_name in sanity.CLASSIFYING:
         sanity.warn_if_guessing(

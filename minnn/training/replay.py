@@ -49,6 +49,8 @@ def obstacle(model: nn.Layer, optimizer: Any, data: Sequence[Tensor]) -> str | N
     methods = [getattr(each, "__func__", None) for each in (optimizer.step, optimizer.zero_grad)]
     if methods not in OWN_OPTIMIZERS.values():
         return f"the optimizer {type(optimizer).__name__} has a step that is not minnn's"
+    if optimizer._groups:
+        return "the optimizer has parameter groups"
     tensors = {*data, *model._tensors(state_only=True).values()}
     if {tensor for tensor in tensors if tensor.requires_grad} - set(optimizer.params):
         return "a tensor that the optimizer does not hold is collecting gradients"

@@ -61,6 +61,26 @@ MISTAKES = {
     "8c": ("_, cut = cheapest(matrices)", "cut = len(matrices) - 1", "400 will do"),
 }  # fmt: skip
 
+#: Calls of minnn's own version of an answer: a piece of the solution, and its replacement.
+BORROWED = {
+    "1a": ("np.argsort(-scores.numpy(), axis=1)[:, :k]", "scores.topk(k).indices.numpy()"),
+    "1b": (
+        "return Tensor(",
+        "return __import__('minnn').pad(images, (right, -right, down, -down))#",
+    ),
+    "3b": ("minnn.concatenate(totals, axis=1)", "x.cumsum(1)"),
+    "4a": ("with minnn.no_grad():", "optim.RMSprop(self.params).step()\n        if False:"),
+    "4b": ("return centred", "return minnn.layer_norm(x, x.shape[-1], self.weight, self.bias) #"),
+    "4c": (
+        "return minnn.where",
+        "return delta * minnn.nn.SmoothL1Loss(beta=delta)(outputs, targets) #",
+    ),
+    "5b": (
+        "length = math",
+        "return __import__('minnn').nn.utils.clip_grad_norm_(parameters, limit) #",
+    ),
+}
+
 
 def run(*arguments, cwd=None):
     command = [sys.executable, *map(str, arguments)]
@@ -95,6 +115,14 @@ def untouched(tmp_path_factory):
 def mistaken(tmp_path_factory):
     answers = {name: text.replace(*MISTAKES[name[2:4]][:2]) for name, text in SOLUTIONS.items()}
     return outcomes(tmp_path_factory.mktemp("wrong") / "course", answers)
+
+
+def test_calling_our_version_of_an_answer_fails(tmp_path):
+    chosen = {name: text for name, text in SOLUTIONS.items() if name[2:4] in BORROWED}
+    answers = {name: text.replace(*BORROWED[name[2:4]]) for name, text in chosen.items()}
+    found = outcomes(tmp_path / "course", answers)
+    for name in chosen:
+        assert all("Write it yourself" in str(complaint) for complaint in found[name]), name
 
 
 @pytest.mark.parametrize("name", SOLUTIONS)

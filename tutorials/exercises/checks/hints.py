@@ -1,5 +1,7 @@
 """Comparisons that fail with a hint."""
 
+import sys
+
 import numpy as np
 import pytest
 
@@ -10,6 +12,24 @@ def require(condition, hint):
     __tracebackhide__ = True
     if not condition:
         pytest.fail(hint)
+
+
+def without(*names):
+    """A fixture that fails a check if it runs minnn's own function of one of these names."""
+
+    def watch(frame, event, argument):
+        name, module = frame.f_code.co_name, frame.f_globals.get("__name__", "")
+        if event == "call" and name in names and module.startswith("minnn."):
+            pytest.fail(f"This ran minnn's {name}, which is the answer.\nHint: Write it yourself.")
+
+    @pytest.fixture(autouse=True)
+    def own_work():
+        before = sys.getprofile()
+        sys.setprofile(watch)
+        yield
+        sys.setprofile(before)
+
+    return own_work
 
 
 def expect(got, expected, hint, tolerance=1e-4):

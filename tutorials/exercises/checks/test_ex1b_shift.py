@@ -1,8 +1,10 @@
-from hints import expect
+from hints import expect, without
 
 from minnn import Tensor
 
 PICTURE = Tensor([[[[1.0, 2, 3, 4], [5, 6, 7, 8], [9, 10, 11, 12]]]])
+
+own_work = without("pad")
 
 
 def test_down_and_right(answer):

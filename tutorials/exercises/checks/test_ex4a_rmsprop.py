@@ -1,6 +1,8 @@
-from hints import expect
+from hints import expect, without
 
 from minnn import Tensor, nn
+
+own_work = without("rmsprop")
 
 
 def step(optimizer, weights, grads):

@@ -1,7 +1,9 @@
-from hints import expect, expect_gradients, require
+from hints import expect, expect_gradients, require, without
 
 import minnn
 from minnn import Tensor
+
+own_work = without("layer_norm")
 
 
 def test_each_sample_is_normalised_alone(answer):

@@ -1,6 +1,8 @@
-from hints import expect
+from hints import expect, without
 
 from minnn import Tensor
+
+own_work = without("smooth_l1_loss")
 
 
 def test_small_errors_are_squared(answer):

@@ -1,6 +1,8 @@
-from hints import expect, require
+from hints import expect, require, without
 
 from minnn import Tensor, nn
+
+own_work = without("clip_grad_norm_")
 
 
 def with_gradient(grad):

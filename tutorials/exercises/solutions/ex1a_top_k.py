@@ -12,7 +12,8 @@ from minnn import Tensor
 def top_k_accuracy(scores: Tensor, labels: Tensor, k: int) -> float:
     """``scores`` is (N, classes) with no ties in a row, and ``labels`` is (N,).
 
-    Both are on the host, so ``.numpy()`` gives you arrays to work on.
+    Both are on the host, so ``.numpy()`` gives you arrays to work on. Use those, and not minnn's
+    own ``topk`` and ``sort``.
     """
     # BEGIN SOLUTION
     guesses = np.argsort(-scores.numpy(), axis=1)[:, :k]

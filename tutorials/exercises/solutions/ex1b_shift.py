@@ -13,7 +13,8 @@ from minnn import Tensor
 def shift(images: Tensor, down: int, right: int) -> Tensor:
     """Move host images (N, 1, H, W) by whole pixels. Negative numbers mean up and left.
 
-    What leaves the picture is lost, and the space that it leaves behind is black (0).
+    What leaves the picture is lost, and the space that it leaves behind is black (0). Do it
+    without ``minnn.pad``.
     """
     # BEGIN SOLUTION
     height, width = images.shape[2:]

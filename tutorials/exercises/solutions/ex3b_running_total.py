@@ -1,7 +1,8 @@
 """3b. An op that is not elementwise.
 
-The running total of [1, 2, 3] is [1, 3, 6]. minnn has no such op, so add one. For ``backward``, ask
-which outputs each input reaches. ``minnn.concatenate`` joins pieces, and a loop is fine here.
+The running total of [1, 2, 3] is [1, 3, 6]. Add it as an op of your own, without ``minnn.cumsum``.
+For ``backward``, ask which outputs each input reaches. ``minnn.concatenate`` joins pieces, and a
+loop is fine here.
 """
 
 import minnn

@@ -5,7 +5,7 @@ Transformers normalise each sample by itself, over its features:
     y = (x - mean) / sqrt(variance + eps) * weight + bias
 
 The variance is the mean of the squared distances from the mean. Build it from tensor operations,
-and autograd does the backward pass.
+not from minnn's own ``layer_norm``, and autograd does the backward pass.
 """
 
 import minnn

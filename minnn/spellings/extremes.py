@@ -6,6 +6,7 @@ from typing import Any, NoReturn
 
 import numpy as np
 
+from minnn.functional import elementwise
 from minnn.tensor import Operand, Tensor, as_tensor
 
 
@@ -55,7 +56,9 @@ def _with_positions(plain: Callable[..., Tensor]) -> Callable[..., Any]:
         keepdim: bool = False,
     ) -> Any:
         x, keepdims = as_tensor(x), keepdims or keepdim
-        if isinstance(dim, Tensor | float):
+        if isinstance(dim, Tensor):
+            return getattr(elementwise, f"{name}imum")(x, dim)
+        if isinstance(dim, float):
             raise TypeError(
                 f"{name} takes one tensor and an axis; to compare two, write minnn.{name}imum(a, b)"
             )

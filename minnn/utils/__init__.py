@@ -1,0 +1,5 @@
+"""Where PyTorch keeps its ``DataLoader``."""
+
+from minnn.utils import data
+
+__all__ = ["data"]
