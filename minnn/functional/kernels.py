@@ -46,7 +46,7 @@ def launch(
     device = device or (tensors[0].device if tensors else "cpu")
     for tensor in tensors:
         checks.same_device("launch", device, tensor.device)
-    if device == "cpu":
+    if device in ("cpu", "jit"):
         raise DeviceError(
             "launch: kernels run on 'cuda' or 'sim'. Move the inputs with x = x.to_device('sim'), "
             "or pass device= if there are none"

@@ -335,3 +335,9 @@ def test_numbas_own_way_to_launch_points_to_minnns(device):
     x = minnn.ones(3, device=device)
     with pytest.raises(TypeError, match=r"minnn\.launch\(kernel, x, grid=grid, block=block\)"):
         add_to[1, 3](x, x, 2)
+
+
+def test_a_kernel_is_refused_on_jit():
+    x = minnn.Tensor([1.0], device="jit")
+    with pytest.raises(DeviceError, match="kernels run on 'cuda' or 'sim'"):
+        minnn.launch(add_to, x, x, 2, grid=1, block=1)
