@@ -2,13 +2,14 @@
 
 import struct
 from collections.abc import Callable, Sequence
+from functools import partial
 from typing import Any, NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
 
 from minnn.backends.jit.elementwise import copy_into
-from minnn.backends.jit.team import HEADER, Team
+from minnn.backends.jit.team import Team
 from minnn.backends.runtime.array import DeviceArray, row_major
 from minnn.backends.runtime.base import Launch, Runtime
 from minnn.backends.runtime.memory import Buffer, Memory
@@ -67,12 +68,19 @@ class Jit(Runtime):
     def synchronize(self) -> None:
         """A kernel has finished when its launch returns."""
 
+    def launch(self, kernel: Any, grid: Any, block: Any, *arguments: Any) -> None:
+        if observers() or current.get() is not None:
+            super().launch(kernel, grid, block, *arguments)
+        elif grid:  # small kernels take less time than that bookkeeping would
+            self.team.run(_packed(*arguments), grid > 1)
+
     def _run(self, launch: Launch) -> None:
-        self.team.run(_packed(launch), launch.grid[0] > 1)
+        self.team.run(_packed(*launch.arguments), launch.grid[0] > 1)
 
     def replayer(self, launches: Sequence[Launch]) -> Callable[[], None]:
         """The whole step is one call of compiled code."""
-        one_by_one, packed = super().replayer(launches), b"".join(map(_packed, launches))
+        one_by_one = super().replayer(launches)
+        packed = b"".join(_packed(*launch.arguments) for launch in launches)
         shared = any(launch.grid[0] > 1 for launch in launches)
 
         def replay() -> None:
@@ -85,20 +93,24 @@ class Jit(Runtime):
         return replay
 
 
-def _packed(launch: Launch) -> bytes:
-    """The launch as 8-byte words: an address for each array, and the bits of each number."""
-    *arguments, plan = launch.arguments
-    if not plan.header:
-        address = plan.kernel.address([*arguments, *plan.settings])
-        length = HEADER + 8 * len(arguments) + len(plan.packed)
-        plan.header = struct.pack("3q", address, plan.tasks, length)
-    words = [
-        (x.buffer.memory.handle.address + x.offset * x.dtype.itemsize).to_bytes(8, "little")
+def _packed(*arguments: Any) -> bytes:
+    """A launch as 8-byte words: an address for each array, and the bits of each number."""
+    *given, plan = arguments
+    if plan.pack is None:  # the plan's first launch shows the types
+        address = plan.kernel.address([*given, *plan.settings])
+        words = [
+            "q" if type(x) is DeviceArray else f"{x.dtype.char}{8 - x.itemsize}x" for x in given
+        ]
+        layout = struct.Struct(f"3q{''.join(words)}")
+        plan.pack = partial(layout.pack, address, plan.tasks, layout.size + len(plan.packed))
+    values = [
+        x.buffer.memory.handle.address + x.offset * x.dtype.itemsize
         if type(x) is DeviceArray
-        else x.tobytes().ljust(8, b"\0")
-        for x in arguments
+        else x
+        for x in given
     ]
-    return b"".join([plan.header, *words, plan.packed])
+    packed: bytes = plan.pack(*values) + plan.packed
+    return packed
 
 
 def open_runtime() -> Jit:

@@ -88,7 +88,8 @@ class Plan:
         self.kernel, self.tasks = kernel, tasks
         self.settings = [x if isinstance(x, np.ndarray) else int(x) for x in settings]
         words = [x.ctypes.data if isinstance(x, np.ndarray) else x for x in self.settings]
-        self.packed, self.header = np.array(words, np.int64).tobytes(), b""
+        self.packed = np.array(words, np.int64).tobytes()
+        self.pack: Any = None  # see device.py
 
     def __repr__(self) -> str:
         return f"Plan({self.kernel.py_func.__name__}, {self.tasks}, {self.packed.hex()})"

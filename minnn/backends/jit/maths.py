@@ -7,7 +7,7 @@ from typing import Any
 
 from numba import types
 from numba.extending import overload
-from numpy import float32
+from numpy import float32, int32
 
 from minnn.backends.jit.kernel import OPTIONS, inline
 from minnn.backends.jit.llvm import same_bits
@@ -65,7 +65,8 @@ def exp(x: Any) -> Any:
     n, whole = rounded - ROUNDER, same_bits(rounded) - same_bits(ROUNDER)
     small = polynomial(x - n * LN2_HIGH - n * LN2_LOW, EXP)
     # A float32's exponent is bits 23 to 30. In two halves, 2 ** n can overflow and underflow too.
-    return small * same_bits((whole // 2 + 127) << 23) * same_bits((whole - whole // 2 + 127) << 23)
+    half = int32(whole) >> 1
+    return small * same_bits((half + 127) << 23) * same_bits((whole - half + 127) << 23)
 
 
 @for_float32

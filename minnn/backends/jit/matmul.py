@@ -7,11 +7,25 @@ import numpy as np
 
 from minnn.backends.interface import Shape
 from minnn.backends.jit.kernel import Plan, offsets, remembered
+from minnn.backends.jit.reduce import reduce
 from minnn.backends.jit.tiles import dot_plan, lanes_of, outer_plan
 from minnn.backends.runtime.array import DeviceArray, broadcast_strides
 
+PART = 256
+
 
 def matmul(a: DeviceArray, b: DeviceArray, bias: DeviceArray | None = None) -> DeviceArray:
+    m, k, n = *a.shape[-2:], b.shape[-1]
+    if (
+        a.ndim == b.ndim == 2
+        and bias is None
+        and m * n <= min(32 * k, 2**16)
+        and k >= 1024
+        and not k % PART
+    ):
+        # A few long sums, as in a weight's gradient. Each core can then keep its part of the batch.
+        parts = a.reshape((m, k // PART, PART)).swapaxes(0, 1), b.reshape((k // PART, PART, n))
+        return reduce(np.add, matmul(*parts), (0,)).reshape((m, n))
     shape, plan, swapped = _plan(a.shape, a.strides, b.shape, b.strides, a.dtype, bias is not None)
     out: DeviceArray = a.runtime.empty(shape, a.dtype)
     if plan is not None:
@@ -43,7 +57,7 @@ def _plan(
     # Where k runs along memory in both, as in x @ weight.T, the other tile would have to gather b
     # one number at a time. That pays only if many rows use it, and the sums are short or very long.
     along_k = a_strides[-1] == b_strides[-2] == 1 and k >= lanes_of(dtype)
-    if along_k and (m < 96 or n < 8 or 256 <= k <= 2048):
+    if along_k and (m < 24 or n < 8 or (m < 96 and k >= 96) or 384 <= k <= 2048):
         groups = np.stack([in_c, numbers, numbers + 1], axis=1)
         runs = np.stack([in_a, in_b, np.full(count, k)], axis=1)
         return shape, dot_plan(dtype, groups, runs, rows, columns, bias), False

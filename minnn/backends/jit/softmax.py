@@ -6,8 +6,8 @@ from typing import Any
 import numpy as np
 
 from minnn.backends.jit.kernel import Kernel, by_rows
-from minnn.backends.jit.llvm import maximum, shift
-from minnn.backends.jit.maths import exp, log
+from minnn.backends.jit.llvm import maximum, no_overlap, shift
+from minnn.backends.jit.maths import exp
 from minnn.backends.jit.reduce import add
 from minnn.backends.runtime.array import DeviceArray
 
@@ -24,22 +24,20 @@ def softmax_of_rows(
     length: int,
     each: int,
 ) -> None:
+    no_overlap()
     for row in range(task * each, min(rows, (task + 1) * each)):
         scores, y = shift(x, row * length), shift(out, row * length)
         peak = sign * scores[0]
         for i in range(length):
             peak = maximum(peak, sign * scores[i])
-        total = 0.0
         for i in range(length):  # with the largest score at 0, exp cannot overflow
             y[i] = exp((sign * scores[i] - peak) * beta)
+        total = 0.0
+        for i in range(length):
             total = add(total, y[i])
-        whole = type(beta)(total)
-        if as_log:
-            for i in range(length):
-                y[i] = (sign * scores[i] - peak) * beta - log(whole)
-        else:
-            for i in range(length):
-                y[i] /= whole
+        scale = type(beta)(math.log(total) if as_log else 1 / total)
+        for i in range(length):
+            y[i] = (sign * scores[i] - peak) * beta - scale if as_log else y[i] * scale
 
 
 def softmax(x: DeviceArray, axis: int, beta: float, log: bool) -> DeviceArray:

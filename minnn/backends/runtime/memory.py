@@ -1,5 +1,6 @@
 """The buffer pool. Asking the driver for memory is slow, and every step asks for the same."""
 
+import functools
 from collections import defaultdict
 from typing import Any
 
@@ -50,13 +51,15 @@ class Buffer:
         self.private = False  # whether it is a replay's, which an update may overwrite
         pool = runtime.pool
         pool.bytes_in_use += nbytes
-        pool.peak_bytes = max(pool.peak_bytes, pool.bytes_in_use)
+        if pool.bytes_in_use > pool.peak_bytes:
+            pool.peak_bytes = pool.bytes_in_use
 
     def __del__(self) -> None:
         self.runtime.pool.bytes_in_use -= self.nbytes
         self.shelf.append(self.memory)
 
 
+@functools.lru_cache(maxsize=4096)
 def capacity_for(size: int) -> int:
     """Round up, by an eighth at most, so that arrays of nearly the same size share memory."""
     step = max(64, 1 << max(0, size.bit_length() - 4))

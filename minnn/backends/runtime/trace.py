@@ -40,7 +40,8 @@ TEMPLATES = {
     **{name: f"{{0}} {sign} {{1}}" for name, sign in _OPERATORS.items()},
     **{name: f"math.{name}({{0}})" for name in _MATH.split()},
     **{f"arc{name}": f"math.a{name}({{0}})" for name in ("sin", "cos", "tan", "sinh", "tanh")},
-    "power": "{0} * {0} if {1} == {type}(2) else {0} if {1} == {type}(1) else {0} ** {1}",
+    "power": "{0} * {0} if {1} == {type}(2) else {0} * {0} * {0} if {1} == {type}(3)"
+    " else {0} if {1} == {type}(1) else {0} ** {1}",
     "negative": "-{0}",
     "positive": "{0}",
     "absolute": "abs({0})",
