@@ -4,6 +4,7 @@ from minnn.data.batching import batches, split
 from minnn.data.digit import load_digit
 from minnn.data.fashion import fashion_mnist
 from minnn.data.idx import load_idx, mnist
+from minnn.data.plays import shakespeare
 from minnn.data.synthetic import spirals
 from minnn.data.table import Table, load_csv
 from minnn.functional.choosing import one_hot
@@ -17,6 +18,7 @@ __all__ = [
     "load_idx",
     "mnist",
     "one_hot",
+    "shakespeare",
     "spirals",
     "split",
 ]
