@@ -1,6 +1,7 @@
 """One suite for every device: a test that takes ``device`` runs on each of them."""
 
 import os
+from pathlib import Path
 
 import pytest
 from hypothesis import HealthCheck, settings
@@ -16,6 +17,9 @@ settings.register_profile(
     suppress_health_check=[HealthCheck.function_scoped_fixture, HealthCheck.too_slow],
 )
 settings.load_profile("seeded")
+
+# The tests' kernels stay out of the user's cache. All workers, and their subprocesses, share them.
+os.environ.setdefault("MINNN_CACHE", str(Path(__file__).parents[1] / ".pytest_cache" / "kernels"))
 
 CUDA = pytest.param("cuda", marks=pytest.mark.gpu)
 

@@ -20,6 +20,7 @@ from numpy.typing import NDArray
 from minnn.backends.jit import llvm
 from minnn.backends.runtime.array import DeviceArray
 from minnn.backends.runtime.cache import cached
+from minnn.observe import watched
 
 #: Dividing by zero gives inf and raises nothing, and there are no Python objects to count.
 OPTIONS: dict[str, Any] = {"error_model": "numpy", "_nrt": False}
@@ -54,11 +55,14 @@ class Kernel:
         kinds = tuple(map(_type_of, arguments))
         with _compiling:
             if kinds not in self.overloads:
-                key = repr((self._key, kinds))
-                name = "kernel_" + hashlib.sha256(key.encode()).hexdigest()
-                code = cached(key, lambda: llvm.machine_code(*self.assembly(kinds), name))
-                self.overloads[kinds] = llvm.install(code, name)
+                self.overloads[kinds] = watched("compile", self.py_func.__name__, self._load)(kinds)
         return self.overloads[kinds]
+
+    def _load(self, kinds: tuple[Any, ...]) -> int:
+        key = repr((self._key, kinds))
+        name = "kernel_" + hashlib.sha256(key.encode()).hexdigest()
+        code = cached(key, lambda: llvm.machine_code(*self.assembly(kinds), name))
+        return llvm.install(code, name)
 
     def assembly(self, kinds: tuple[Any, ...]) -> tuple[str, str]:
         """The kernel in LLVM's text, and the name of its C function there."""
