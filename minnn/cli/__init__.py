@@ -14,8 +14,8 @@ from minnn.cli import compare, doctor, explain, predict, train
 from minnn.cli.text import one_line
 
 COMMANDS = {
-    "train": (train, "train an image classifier, by default on MNIST"),
-    "predict": (predict, "read digits from pictures with a trained model"),
+    "train": (train, "train an image classifier, by default on MNIST, or a language model"),
+    "predict": (predict, "read digits from pictures, or continue a text, with a trained model"),
     "compare": (compare, "train on the CPU and on the GPU, and see where the time goes"),
     "doctor": (doctor, "show the versions, and try each device"),
     "explain": (explain, "show an op's formula, NumPy code and CUDA kernel"),

@@ -62,14 +62,15 @@ class Recipe:
         return nn.CrossEntropyLoss(label_smoothing=self.smoothing)
 
     def optimizer(self, model: nn.Layer, lr: float, steps: int) -> optim.SGD:
-        """SGD with Nesterov momentum. The rate climbs to ``lr`` over the first fifth of the steps,
-        which lets ``lr`` be higher than an untrained network can bear, and then falls to zero."""
-        falling = optim.linear_decay(lr / 0.8, steps)
-
-        def rate(step: int) -> float:
-            return min(lr * (step + 1) / (0.2 * steps), lr, falling(step))
-
+        rate = rise_and_fall(lr, steps)
         return optim.SGD(model.parameters(), rate, 0.9, self.weight_decay, nesterov=True)
+
+
+def rise_and_fall(lr: float, steps: int) -> Callable[[int], float]:
+    """A rate that climbs to ``lr`` over the first fifth of the steps, which lets ``lr`` be higher
+    than an untrained network can bear, and then falls to zero."""
+    falling = optim.linear_decay(lr / 0.8, steps)
+    return lambda step: min(lr * (step + 1) / (0.2 * steps), lr, falling(step))
 
 
 # Chosen by training on MNIST's first 50,000 training images and measuring on the other 10,000.

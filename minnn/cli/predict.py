@@ -1,4 +1,4 @@
-"""Read one digit from each picture, with a model that `minnn train --out DIR` made."""
+"""Read a digit from each picture, or continue a prompt, with a model from `minnn train --out`."""
 
 import argparse
 import glob
@@ -9,26 +9,43 @@ from typing import Any
 
 import minnn
 from minnn import Tensor
+from minnn.cli.gpt import continued
 from minnn.cli.runs import load_model
-from minnn.cli.text import one_line, path
+from minnn.cli.text import one_line, path, positive_number, printable, whole_number
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
     add = parser.add_argument
     add("run", type=path, metavar="DIR", help="the run's folder, or a checkpoint in it")
-    add("pictures", nargs="+", metavar="PICTURE", help="a photo, scan or drawing: PNG or JPEG")
+    add("inputs", nargs="+", metavar="PICTURE|PROMPT", help="PNG or JPEG files; for gpt, a text")
     # It takes no file name, because `--show *.png` would then overwrite the first picture.
     add("--show", action="store_true", help="draw what the network saw into DIR/seen.png")
+    add("--length", type=whole_number(1, 100_000), metavar="N", help="characters (default: 300)")
+    add("--temperature", type=positive_number, help="higher is more daring (default: 0.8)")
+    add("--seed", type=whole_number(0, 2**64 - 1), metavar="N", help="(default: 0)")
 
 
 def run(args: argparse.Namespace) -> None:
     model, info = load_model(args.run)
+    given = {name: value for name in ("length", "temperature") if (value := getattr(args, name))}
+    if info["architecture"] == "gpt":
+        if args.show:
+            raise ValueError(f"--show is for pictures, and the model in {args.run} writes text")
+        minnn.manual_seed(args.seed or 0)
+        print(printable(continued(model, info["vocabulary"], " ".join(args.inputs), **given)))
+    elif given or args.seed is not None:
+        raise ValueError("--length, --temperature and --seed are for a run of --model gpt")
+    else:
+        _read_pictures(args, model, info)
+
+
+def _read_pictures(args: argparse.Namespace, model: minnn.nn.Layer, info: dict[str, Any]) -> None:
     if not _reads_digits(model, info):
         raise ValueError(
             f"the model in {args.run} was trained on {info['options']['data']}, and cannot read "
             "the ten digits in 28x28 pixels; make one with: minnn train --model lenet --out DIR"
         )
-    names = [name for pattern in args.pictures for name in _matches(pattern)]
+    names = [name for pattern in args.inputs for name in _matches(pattern)]
     seen, answers = [], []
     for name in names:
         try:

@@ -15,6 +15,7 @@ import numpy as np
 
 import minnn
 from minnn.checkpoint import read_info
+from minnn.cli.gpt import GPT
 from minnn.cli.models import MODELS
 from minnn.data.idx import Examples
 from minnn.training.loop import History, Trainer
@@ -103,8 +104,9 @@ class Folder:
         self.info: dict[str, Any] = {}
 
     def begin(
-        self, trainer: Trainer, options: Options, train: Examples, classes: int, resuming: bool
-    ) -> None:
+        self, trainer: Trainer, options: Options, train: Examples, classes: int, resuming: bool,
+        vocabulary: str | None = None,
+    ) -> None:  # fmt: skip
         """Load the run if resuming, and otherwise make sure that there is none to overwrite."""
         earlier = [name for name in (MODEL, RESUME, REPORT) if (self.path / name).exists()]
         if earlier and not resuming:
@@ -118,13 +120,14 @@ class Folder:
             "classes": classes,
             "options": asdict(options),
             "data_checksums": [zlib.crc32(np.ascontiguousarray(t._read()).data) for t in train],
-        }
+        } | ({"vocabulary": vocabulary} if vocabulary else {})
         if not resuming:
             return
         saved = read_info(self.resume)
-        if saved.get("data_checksums") != self.info["data_checksums"]:
+        if any(saved.get(key) != self.info.get(key) for key in ("data_checksums", "vocabulary")):
+            what = "this is not the text" if vocabulary else "these are not the images and labels"
             raise ValueError(
-                f"cannot resume with --data {options.data}: these are not the images and labels "
+                f"cannot resume with --data {options.data}: {what} "
                 f"that the run in {self.path} had from {saved['options']['data']}"
             )
         minnn.load(self.resume, trainer.model, trainer.optimizer)
@@ -140,6 +143,30 @@ class Folder:
         minnn.save(self.model, trainer.model, info=info)
 
 
+def train_epochs(trainer: Trainer, options: Options, folder: Folder | None, data: str) -> None:
+    """Say what is being trained, and run the epochs that are left."""
+    print(
+        f"{options.model} on {options.device}: {data}, --epochs {options.epochs} "
+        f"--batch-size {options.batch_size} --lr {options.lr:g}",
+        flush=True,
+    )
+    try:
+        for epoch in range(len(trainer.history.loss) + 1, options.epochs + 1):
+            trainer.epoch(epoch, options.epochs, progress=True)
+            if folder:
+                folder.save(trainer)
+    except FloatingPointError:
+        raise diverged(options, "the loss is no longer a number") from None
+    except KeyboardInterrupt:
+        if folder and folder.resume.exists():
+            raise KeyboardInterrupt("interrupted; to go on, run it again with --resume") from None
+        raise
+
+
+def diverged(options: Options, sign: str) -> FloatingPointError:
+    return FloatingPointError(f"training diverged: {sign}; try a lower --lr than {options.lr:g}")
+
+
 def load_model(path: Path) -> tuple[minnn.nn.Layer, dict[str, Any]]:
     """The model in a run's folder, or in one of its checkpoints, and the file's ``info``."""
     file = path / MODEL if path.is_dir() else path
@@ -147,7 +174,10 @@ def load_model(path: Path) -> tuple[minnn.nn.Layer, dict[str, Any]]:
         raise FileNotFoundError(f"there is no {file}; make a model with: minnn train --out DIR")
     info = read_info(file)
     try:
-        model = MODELS[info["architecture"]].build(info["input_shape"], info["classes"])
+        name, shape, classes = info["architecture"], info["input_shape"], info["classes"]
+        model = (
+            GPT(len(info["vocabulary"])) if name == "gpt" else MODELS[name].build(shape, classes)
+        )
     except KeyError, TypeError:
         raise _foreign(file) from None
     minnn.load(file, model)

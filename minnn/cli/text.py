@@ -41,5 +41,9 @@ def path(text: str) -> Path:
 
 def one_line(text: str) -> str:
     """``text`` without line breaks, or the control characters that a file's name may have."""
-    joined = " ".join(line.strip() for line in text.splitlines())
-    return "".join(each if each.isprintable() else ascii(each)[1:-1] for each in joined)
+    return printable(" ".join(line.strip() for line in text.splitlines()), kept="")
+
+
+def printable(text: str, kept: str = "\n\t\xa0\u3000") -> str:
+    """``text`` with the characters that a terminal would obey written out, but for ``kept``."""
+    return "".join(c if c.isprintable() or c in kept else ascii(c)[1:-1] for c in text)

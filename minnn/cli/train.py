@@ -1,4 +1,4 @@
-"""Train an image classifier and print its accuracy on the test set.
+"""Train an image classifier and print its accuracy on the test set, or a GPT and print its loss.
 
 Sizes that are not given come from the model's recipe or, with --resume, from the saved run.
 """
@@ -13,14 +13,16 @@ import numpy as np
 import minnn
 from minnn import Tensor
 from minnn.backends import DEVICES, backend_for
+from minnn.cli import train_text
 from minnn.cli.models import MODELS
 from minnn.cli.report import write_report
-from minnn.cli.runs import Folder, Options, claim, saved_options
+from minnn.cli.runs import Options, claim, diverged, saved_options, train_epochs
 from minnn.cli.text import path, positive_number, whole_number
 from minnn.data.batching import spans
 from minnn.data.idx import Examples
 from minnn.training.loop import Trainer
 
+FAST = ("lenet", "gpt")  # these run on "jit" by default: they train long enough to repay compiling
 MNIST_INK = 88  # the mean sum of an image's squared pixels
 SIM_TEST_SAMPLE = 1000  # from all over the test set: MNIST's first half is the harder one
 
@@ -28,14 +30,16 @@ SIM_TEST_SAMPLE = 1000  # from all over the test set: MNIST's first half is the 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
     # No option has a default here, because --resume must know which ones were given.
     add, count = parser.add_argument, whole_number(1)
-    add("--device", choices=DEVICES, help="where to compute (default: cpu)")
-    add("--model", choices=MODELS, help="the network (default: mlp)")
-    add("--data", metavar="mnist|fashion|FOLDER", help="FOLDER has IDX files (default: mnist)")
+    add("--device", choices=DEVICES, help="where to compute (default: cpu; jit for lenet and gpt)")
+    add("--model", choices=[*MODELS, "gpt"], help="the network (default: mlp)")
+    add("--data", help="mnist, fashion or a folder of IDX files; for gpt, shakespeare or a file")
     add("--epochs", type=count, metavar="N", help="passes through the training set")
-    add("--batch-size", type=count, metavar="ROWS", help="images in each step")
+    add("--batch-size", type=count, metavar="ROWS", help="images, or windows of text, in each step")
     add("--lr", type=positive_number, help="the peak learning rate; it then falls to zero")
     add("--seed", type=whole_number(0, 2**64 - 1), metavar="N", help="(default: 0)")
-    add("--limit", type=count, metavar="ROWS", help="cut the training and the test set")
+    add(
+        "--limit", type=count, metavar="ROWS", help="cut the training and the test set, or the text"
+    )
     add("--out", type=path, metavar="DIR", help="save the model each epoch, and a report")
     add("--resume", action="store_true", help="go on with the run in DIR")
 
@@ -44,30 +48,34 @@ def run(args: argparse.Namespace) -> None:
     if args.resume and args.out is None:
         raise ValueError("--resume needs --out DIR, the folder of the run to go on with")
     if args.data == "":  # as an unset shell variable gives; it must not pass for the default
-        raise ValueError("--data is empty: give mnist, fashion or a folder")
+        raise ValueError("--data is empty: give mnist, fashion, a folder or, for gpt, a text file")
     saved = saved_options(args) if args.resume else None
-    device = args.device or (saved.device if saved else "cpu")
-    source = args.data or (saved.data if saved else "mnist")
+    model = saved.model if saved else args.model
+    named = ("shakespeare",) if model == "gpt" else ("mnist", "fashion")
+    device = args.device or (saved.device if saved else "jit" if model in FAST else "cpu")
+    source = args.data or (saved.data if saved else named[0])
+    if source not in named:
+        source = os.path.abspath(path(source))  # for --resume from elsewhere
     backend_for(device)  # a missing GPU is reported before the data is read
+    if model == "gpt":
+        options = saved or train_text.choose(args)
+        train_text.run(args, dataclasses.replace(options, device=device, data=source))
+    else:
+        _classify(args, saved, device, source)
 
+
+def _classify(args: argparse.Namespace, saved: Options | None, device: str, source: str) -> None:
     train, test = _load(source)
     classes = _count_classes(train[1], test[1])
     options = dataclasses.replace(saved or _choose(args, train[0]), device=device, data=source)
-    if source not in ("mnist", "fashion"):
-        options.data = os.path.abspath(path(source))  # for --resume from elsewhere
     train = _cut(train, options.limit)
     test = _sample(test, options.test_sample) if options.test_sample else _cut(test, options.limit)
     trainer = _prepare(options, train, classes)
     with claim(args.out) if args.out else nullcontext() as folder:
         if folder:
             folder.begin(trainer, options, train, classes, args.resume)
-        print(
-            f"{options.model} on {device}: {trainer.rows:,} training and {len(test[0]):,} test "
-            f"images, --epochs {options.epochs} --batch-size {options.batch_size} "
-            f"--lr {options.lr:g}",
-            flush=True,
-        )
-        _train(trainer, options, folder)
+        data = f"{trainer.rows:,} training and {len(test[0]):,} test images"
+        train_epochs(trainer, options, folder, data)
         scores = minnn.predict(trainer.model, test[0].to_device(device)).to_host()
         result = f"test accuracy {_accuracy(trainer, options, scores, test[1]):.1%}"
         if folder:
@@ -135,24 +143,10 @@ def _prepare(options: Options, train: Examples, classes: int) -> Trainer:
     return Trainer(model, x, y, recipe.loss(), optimizer, options.batch_size)
 
 
-def _train(trainer: Trainer, options: Options, folder: Folder | None) -> None:
-    try:
-        for epoch in range(len(trainer.history.loss) + 1, options.epochs + 1):
-            trainer.epoch(epoch, options.epochs, progress=True)
-            if folder:
-                folder.save(trainer)
-    except FloatingPointError:
-        raise _diverged(options, "the loss is no longer a number") from None
-    except KeyboardInterrupt:
-        if folder and folder.resume.exists():
-            raise KeyboardInterrupt("interrupted; to go on, run it again with --resume") from None
-        raise
-
-
 def _accuracy(trainer: Trainer, options: Options, scores: Tensor, labels: Tensor) -> float:
-    """The share of right answers, unless they show that the run blew up."""
+    """The fraction of right answers, unless they show that the run blew up."""
     if not np.isfinite(scores.numpy()).all():
-        raise _diverged(options, "the outputs are no longer numbers")
+        raise diverged(options, "the outputs are no longer numbers")
     wrong = float(np.mean(scores.numpy().argmax(axis=1) != labels.numpy()))
     guessing = wrong > 0.9 * (1 - np.bincount(labels.numpy()).max() / len(labels))
     # Cross-entropy is so stable that a run can explode, lose its ReLUs and never reach NaN.
@@ -160,11 +154,7 @@ def _accuracy(trainer: Trainer, options: Options, scores: Tensor, labels: Tensor
     worst, untrained = max(losses), np.log(scores.shape[1])
     if worst > 100 * untrained or (guessing and worst > min(2 * untrained, 1.25 * losses[0])):
         start = min(untrained, losses[0])
-        raise _diverged(options, f"the loss rose from {start:.2g} to {worst:.3g}")
+        raise diverged(options, f"the loss rose from {start:.2g} to {worst:.3g}")
     if guessing:
         print("this is little better than guessing: try more --epochs, or another --lr")
     return 1 - wrong
-
-
-def _diverged(options: Options, sign: str) -> FloatingPointError:
-    return FloatingPointError(f"training diverged: {sign}; try a lower --lr than {options.lr:g}")

@@ -136,6 +136,23 @@ def test_the_networks_of_the_table_have_the_published_sizes_and_learn(example, f
     assert widths == [[10], [300, 10], [300, 100, 10], [800, 10], [6, 16, 120, 84, 10]]
 
 
+def test_the_lstm_learns_and_writes(example, fast_device, capsys):
+    found = example("lstm.py", "--small", "--device", fast_device)
+    assert len(found["written"]) == 201
+    assert "".join(found["characters"][found["written"]]) in capsys.readouterr().out
+
+
+def test_distilgpt2_from_the_hub_and_from_a_folder_agrees_with_pytorch(example):
+    """The scores are those of transformers 5.27 on PyTorch, for the five likeliest next tokens."""
+    found = example("distilgpt2.py")
+    assert found["text"] == "The capital of France is the capital of the French Republic. The"
+    scores = example("distilgpt2.py", "--model", found["folder"], "--tokens", 1)["scores"].numpy()
+    likeliest = np.argsort(-scores)[:5]
+    assert likeliest.tolist() == [262, 1363, 783, 257, 852]
+    wanted = [-57.3821, -57.7406, -58.2412, -58.2520, -58.5779]
+    np.testing.assert_allclose(scores[likeliest], wanted, atol=1e-3)
+
+
 def test_two_ranks_equal_one_rank_at_twice_the_batch(tmp_path):
     # MPICH's gforker and shared memory keep the ranks off the network.
     path = os.pathsep.join([str(Path(sys.executable).parent), os.environ["PATH"]])

@@ -59,6 +59,9 @@ MISTAKES = {
     ),
     "8b": ("math.exp(-opening)", "math.exp(-gate[position])", "one read is enough"),
     "8c": ("_, cut = cheapest(matrices)", "cut = len(matrices) - 1", "400 will do"),
+    "9a": ("ranked.cumsum(axis=1) - ranked", "ranked.cumsum(axis=1)", "takes the sum past p"),
+    "9b": ("products, -math.inf)", "products, 0)", "still gets a weight"),
+    "9c": ("keys, values)[:, 0]", "keys, values, is_causal=True)[:, 0]", "needs no mask"),
 }  # fmt: skip
 
 #: Calls of minnn's own version of an answer: a piece of the solution, and its replacement.
