@@ -8,7 +8,7 @@ import minnn
 from minnn import nn, optim
 
 parser = argparse.ArgumentParser(description=__doc__)
-parser.add_argument("--device", default="cpu", choices=["cpu", "sim", "cuda"])
+parser.add_argument("--device", default="cpu", choices=["cpu", "jit", "sim", "cuda"])
 parser.add_argument("--small", action="store_true", help="one epoch of 2,000 images")
 parser.add_argument("--picture", help="save the picture to this file instead of showing it")
 options = parser.parse_args()

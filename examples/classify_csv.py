@@ -22,7 +22,7 @@ parser.add_argument("--missing", default="error", choices=["error", "fill", "dro
 parser.add_argument("--encoding", default="utf-8")
 parser.add_argument("--predict", metavar="FILE", help="a second file, whose rows to classify")
 parser.add_argument("--out", default="predictions.csv", help="a new file for those classes")
-parser.add_argument("--device", default="cpu", choices=["cpu", "sim", "cuda"])
+parser.add_argument("--device", default="cpu", choices=["cpu", "jit", "sim", "cuda"])
 parser.add_argument("--steps", type=int, default=500, help="batches to train on, at least")
 options = parser.parse_args()
 out = Path(options.out).expanduser()

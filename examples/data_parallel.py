@@ -32,7 +32,7 @@ def train(x: Tensor, y: Tensor, batch_size: int, group: MPI.Comm) -> nn.Layer:
 
 
 parser = argparse.ArgumentParser(description="Data-parallel SGD over MPI.")
-parser.add_argument("--device", default="cpu", choices=["cpu", "sim", "cuda"])
+parser.add_argument("--device", default="cpu", choices=["cpu", "jit", "sim", "cuda"])
 parser.add_argument("--small", action="store_true", help="2,000 images")
 parser.add_argument("--batch-size", type=int, default=32, help="rows for each rank")
 parser.add_argument("--save", help="a file for the trained model")

@@ -66,7 +66,7 @@ ROWS = [
 ]  # fmt: skip
 
 parser = argparse.ArgumentParser(description=__doc__)
-parser.add_argument("--device", default="cpu", choices=["cpu", "sim", "cuda"])
+parser.add_argument("--device", default="cpu", choices=["cpu", "jit", "sim", "cuda"])
 parser.add_argument("--rows", type=int, nargs="+", choices=range(1, 6), default=range(1, 6))
 parser.add_argument("--seed", type=int, default=0)
 parser.add_argument("--validation", action="store_true", help="measure on 10,000 held-out images")

@@ -29,7 +29,7 @@ class LeNet(nn.Layer):
 
 
 parser = argparse.ArgumentParser(description=__doc__)
-parser.add_argument("--device", default="cpu", choices=["cpu", "sim", "cuda"])
+parser.add_argument("--device", default="cpu", choices=["cpu", "jit", "sim", "cuda"])
 parser.add_argument("--small", action="store_true", help="one epoch of 1,000 images")
 parser.add_argument("--picture", help="save the picture to this file instead of showing it")
 options = parser.parse_args()

@@ -6,7 +6,7 @@ import minnn
 from minnn import nn, optim
 
 parser = argparse.ArgumentParser(description=__doc__)
-parser.add_argument("--device", default="cpu", choices=["cpu", "sim", "cuda"])
+parser.add_argument("--device", default="cpu", choices=["cpu", "jit", "sim", "cuda"])
 parser.add_argument("--small", action="store_true", help="one epoch of 2,000 images")
 options = parser.parse_args()
 rows, epochs, goal = (2000, 1, 0.70) if options.small else (60_000, 3, 0.96)

@@ -22,7 +22,7 @@ def build(nn: ModuleType) -> Any:
 
 
 parser = argparse.ArgumentParser(description=__doc__)
-parser.add_argument("--device", default="cpu", choices=["cpu", "sim", "cuda"])
+parser.add_argument("--device", default="cpu", choices=["cpu", "jit", "sim", "cuda"])
 parser.add_argument("--small", action="store_true", help="1,000 images")
 options = parser.parse_args()
 rows, goal = (1000, 0.6) if options.small else (60_000, 0.95)

@@ -18,7 +18,7 @@ from PIL import Image, ImageDraw, ImageOps
 import minnn
 from minnn import nn, optim
 
-device = "cpu"  # or "cuda", if you have an NVIDIA GPU
+device = "cpu"  # or "jit", which is compiled; or "cuda", if you have an NVIDIA GPU
 
 minnn.manual_seed(0)  # the same random choices in every run
 

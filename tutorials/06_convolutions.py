@@ -17,7 +17,7 @@ import numpy as np
 import minnn
 from minnn import Tensor, nn, optim
 
-device = "cpu"  # or "cuda"
+device = "jit"  # compiled kernels on your CPU; or "cpu", which is slower; or "cuda"
 
 minnn.manual_seed(0)
 (x, y), (x_test, y_test) = minnn.data.mnist()
@@ -96,8 +96,11 @@ model.summary((1, 1, 28, 28))
 
 # %%
 # Training has two refinements. *Weight decay* pulls every weight gently toward zero, one more guard
-# against overfitting, and *Nesterov* momentum looks one step ahead along the velocity. This is the
-# longest wait in the course.
+# against overfitting, and *Nesterov* momentum looks one step ahead along the velocity.
+#
+# This is too much work for the plain NumPy of ``"cpu"`` to do quickly, so we train on ``"jit"``.
+# That device compiles kernels for your own CPU, *just in time*: when each is first used. So its
+# first steps are slow, and the rest are much faster.
 
 x, y, x_test, y_test = (part.to_device(device) for part in (x, y, x_test, y_test))
 
@@ -149,8 +152,8 @@ np.testing.assert_allclose(product.reshape(maps.shape).numpy(), maps.numpy(), at
 #   transforms. The transforms are costly, but cost the same for a filter of any size.
 # - ``fft_tiling`` does that on one tile of the picture at a time, to keep the transforms small.
 #
-# The last two exist only on the CPU, so this part runs there. All five give the same numbers, up to
-# rounding. ``conv2d_workspace`` tells how much scratch memory each one needs.
+# The last two exist only on ``"cpu"``, so this part runs there. All five give the same numbers, up
+# to rounding. ``conv2d_workspace`` tells how much scratch memory each one needs.
 
 algorithms = ["direct", "gemm", "implicit_gemm", "fft", "fft_tiling"]
 images = minnn.uniform((8, 4, 64, 64))

@@ -36,6 +36,17 @@ def test_a_run_on_the_plays_prints_a_sample_and_its_loss(cli):
     assert float(re.fullmatch(r"test loss (\d\.\d{3})", last)[1]) < 3.3  # untrained, it is 4.1
 
 
+@pytest.mark.parametrize(("model", "wanted"), [("gpt", "jit"), ("lenet", "jit"), ("mlp", "cpu")])
+def test_the_long_runs_take_jit_by_default_and_say_so(cli, monkeypatch, model, wanted):
+    def stop(*arguments, **options):
+        raise KeyboardInterrupt
+
+    monkeypatch.setattr(Trainer, "epoch", stop)
+    assert (
+        cli("train", "--model", model, "--limit", 1000).out[0].startswith(f"{model} on {wanted}:")
+    )
+
+
 def test_the_last_tenth_is_never_trained_on(cli, tmp_path):
     (tmp_path / "a.txt").write_text("ab" * 900 + "cd" * 100)
     last = cli(*TRAIN, "--data", tmp_path / "a.txt", "--epochs", 1).out[-1]

@@ -34,7 +34,7 @@ def example(monkeypatch):
     pyplot.close("all")
 
 
-@pytest.fixture(params=["cpu", pytest.param("cuda", marks=pytest.mark.gpu)])
+@pytest.fixture(params=["cpu", "jit", pytest.param("cuda", marks=pytest.mark.gpu)])
 def fast_device(request):
     """For the examples that would keep the simulator busy for long."""
     return request.param

@@ -1,21 +1,11 @@
 import math
 
-import pytest
-from hints import expect, expect_gradients
+from hints import expect, expect_gradients, without
 
 import minnn
 from minnn import Tensor
 
-
-@pytest.fixture(autouse=True)
-def without_the_built_in(monkeypatch):
-    """With an identity matrix for its values, the library's function would give the weights."""
-    built_in = minnn.scaled_dot_product_attention
-
-    def refuse(*arguments, **options):
-        raise AssertionError("Build it from @ and softmax, without the library's attention.")
-
-    monkeypatch.setattr(built_in, "__code__", refuse.__code__)  # under whatever name it is called
+own_work = without("scaled_dot_product_attention")
 
 
 def test_equal_scores_give_the_mean_over_the_window(answer):
