@@ -37,7 +37,8 @@ def run(args: argparse.Namespace, options: Options) -> None:
     minnn.manual_seed(options.seed)
     model = GPT(len(vocabulary)).to_device(options.device)
     steps = options.epochs * len(spans(len(train[0]), options.batch_size))
-    optimizer = optim.AdamW(model.parameters(), rise_and_fall(options.lr, steps))
+    rate = rise_and_fall(options.lr, steps)
+    optimizer = optim.AdamW(model.parameters(), rate, betas=(0.9, 0.99), weight_decay=0.1)
     trainer = Trainer(model, *train, next_token_loss, optimizer, options.batch_size, replay=True)
     with claim(args.out) if args.out else nullcontext() as folder:
         if folder:

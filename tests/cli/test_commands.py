@@ -52,7 +52,7 @@ def test_the_doctor_finds_a_wrong_result_and_a_missing_package(cli, monkeypatch)
     monkeypatch.setattr(doctor, "REQUIRED", ("absent",))
     status, out, (error,) = cli("doctor")
     assert status == 1
-    assert "absent, cpu, sim" in error
+    assert "absent, cpu, jit, sim" in error
     assert re.search(r"absent +not installed.*pip install(.|\n)*cpu +broken.*wrong", "\n".join(out))
 
 

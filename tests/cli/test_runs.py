@@ -47,7 +47,7 @@ from minnn.training.loop import Trainer
 signal.signal(signal.SIGINT, signal.default_int_handler)  # a background job starts out deaf to it
 step = Trainer.step
 def stopping(trainer, *batch):
-    if trainer.optimizer.steps == 12:
+    if trainer.optimizer.steps >= 12:  # "jit" replays the middle steps without calling this
         signal.raise_signal(int(sys.argv[1]))
     return step(trainer, *batch)
 Trainer.step = stopping
