@@ -24,6 +24,8 @@ _DEFAULTS = {"f": FLOAT32, "i": INT64, "u": INT64, "b": BOOL}
 
 def checked(dtype: DTypeLike) -> DType:
     """Return NumPy's dtype of that name, if a tensor can have it."""
+    if isinstance(dtype, int):
+        raise TypeError(f"{dtype} is not a type. For a tensor of a shape, write minnn.empty(2, 3)")
     if (result := np.dtype(dtype)) not in SUPPORTED:
         raise TypeError(f"a tensor cannot hold {result}: choose one of {', '.join(NAMES)}")
     return result

@@ -15,9 +15,12 @@ def reduced(losses: Tensor, reduction: str, count: Tensor | None = None) -> Tens
     """The mean of the losses (over ``count`` terms, if given), their sum, or each of them."""
     if reduction not in ("mean", "sum", "none"):
         raise ValueError(f"a loss's reduction is 'mean', 'sum' or 'none', got {reduction!r}")
-    if reduction == "mean":
-        return losses.mean() if count is None else losses.sum() / count
-    return losses.sum() if reduction == "sum" else losses
+    if reduction != "mean":
+        return losses.sum() if reduction == "sum" else losses
+    if count is None:
+        return losses.mean()
+    # The mean of no terms is NaN. Its gradient must not be, or it would ruin the weights.
+    return where(count == 0, math.nan, losses.sum() / where(count == 0, 1, count))
 
 
 def smoothed(target: Tensor, fraction: float) -> Tensor:

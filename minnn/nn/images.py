@@ -20,7 +20,8 @@ class Conv2d(Layer):
     """``conv2d`` with learnt filters, from (N, in_channels, H, W) to (N, out_channels, OH, OW).
 
     ``weight`` is (out_channels, in_channels, kh, kw) and ``bias`` (out_channels,). Both start
-    uniform within ``1 / sqrt(in_channels * kh * kw)`` of zero.
+    uniform within ``1 / sqrt(in_channels * kh * kw)`` of zero. ``padding="same"`` keeps the
+    size of the images.
     """
 
     def __init__(
@@ -29,20 +30,23 @@ class Conv2d(Layer):
         out_channels: int,
         kernel_size: Size2d,
         stride: Size2d = 1,
-        padding: Size2d = 0,
+        padding: Size2d | str = 0,
         dilation: Size2d = 1,
         *,
         bias: bool = True,
         algorithm: str = "auto",
     ) -> None:
-        if isinstance(padding, str):
-            raise TypeError("Conv2d: padding is a number; kernel_size // 2 keeps the image's size")
         self.in_channels = checks.count("Conv2d", "in_channels", in_channels)
         self.out_channels = checks.count("Conv2d", "out_channels", out_channels)
         self.kernel_size = windows.pair("Conv2d", "kernel_size", kernel_size, 1)
         self.stride = windows.pair("Conv2d", "stride", stride, 1)
-        self.padding = windows.pair("Conv2d", "padding", padding, 0)
         self.dilation = windows.pair("Conv2d", "dilation", dilation, 1)
+        if isinstance(padding, str):
+            reach = [(k - 1) * gap for k, gap in zip(self.kernel_size, self.dilation, strict=True)]
+            if padding != "same" or self.stride != (1, 1) or any(n % 2 for n in reach):
+                raise TypeError("Conv2d: padding is a number; 'same' needs an odd kernel, stride 1")
+            padding = [n // 2 for n in reach]
+        self.padding = windows.pair("Conv2d", "padding", padding, 0)
         self.algorithm = algorithm
         shape = (out_channels, in_channels, *self.kernel_size)
         self.weight = starting_values(shape, math.prod(shape[1:]))

@@ -8,13 +8,13 @@ from types import ModuleType, SimpleNamespace
 
 from minnn import autograd, backends, nn, optim
 from minnn.functional.custom import Function
-from minnn.spellings import advice, extremes, layers, methods, numpy_functions
+from minnn.spellings import advice, extremes, layers, making, methods, numpy_functions
 from minnn.spellings.keywords import spelled
 from minnn.tensor import Tensor
 
 #: minnn's own names that also take PyTorch's keywords. The README's program calls none of them.
-FUNCTIONS = """arange argmax concatenate cumsum full gather log_softmax mean multinomial norm ones
-roll softmax sort split stack std sum topk var zeros"""
+FUNCTIONS = """arange argmax concatenate cumsum full gather log_softmax mean multinomial norm
+roll softmax sort split stack std sum topk var"""
 LAYERS = """AvgPool2d BatchNorm1d BatchNorm2d Conv2d ConvTranspose2d Dropout Embedding LayerNorm
 LogSoftmax MaxPool2d Softmax"""
 
@@ -30,6 +30,7 @@ def attach(package: ModuleType) -> None:
         part.attach(package)
     for part in (layers, numpy_functions, advice):
         part.attach()
+    vars(package).update(ones=making.ones, zeros=making.zeros)
     vars(autograd).update(Function=Function, Variable=_variable)
     vars(backends).update(mps=SimpleNamespace(is_available=lambda: False), cudnn=SimpleNamespace())
 

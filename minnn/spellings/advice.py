@@ -54,6 +54,16 @@ def _round(self: Tensor, digits: int | None = None) -> NoReturn:
     raise TypeError("round: take the number out first, as in round(x.item(), 2)")
 
 
+def _left_out(name: str) -> NoReturn:
+    """The ``__getattr__`` of ``minnn.nn``."""
+    fix = ""
+    if name.startswith(("RNN", "LSTM", "GRU")):
+        fix = ": minnn has no recurrent layers; write the cell with nn.Linear, and loop over time"
+    elif name.startswith(("Multihead", "Transformer")):
+        fix = ": build it from nn.Linear and minnn.scaled_dot_product_attention"
+    raise AttributeError(f"module 'minnn.nn' has no attribute {name!r}{fix}")
+
+
 def made_first(start: Callable[..., None]) -> Callable[..., None]:
     """An ``__init__`` that refuses an input in place of its settings, as in ``nn.Softmax(x)``."""
 
@@ -87,4 +97,5 @@ def attach() -> None:
             for name in names.split():
                 setattr(owner, name, (Instead if owner is nn.Layer else Never)(name, text))
         setattr(owner, "__dir__", _listed)  # noqa: B010
+    vars(nn)["__getattr__"] = _left_out
     setattr(Tensor, "__round__", _round)  # noqa: B010

@@ -70,6 +70,12 @@ def register_buffer(layer: Layer, name: str, tensor: Any, persistent: bool = Tru
         vars(layer).setdefault("_unsaved", set()).add(name)
 
 
+def replace(model: nn.Sequential, position: int, layer: Layer) -> None:
+    model.layers[position] = model.append(layer).layers.pop()  # append checks that it is a layer
+    if name := model._names.get(f"layers.{position % len(model)}"):
+        setattr(model, name, layer)
+
+
 def _unsaved(layer: Layer) -> set[str]:
     inside = [(f"{path}.", member) for path, member in layer._members()]
     pairs = [("", layer), *inside]
@@ -114,6 +120,7 @@ def attach() -> None:
         methods[name] = lambda layer, pairs=pairs: Listed(member for _, member in pairs(layer))
     for name, method in methods.items():
         setattr(Layer, name, method)
+    setattr(nn.Sequential, "__setitem__", replace)  # noqa: B010
     for name in CALLING:
         setattr(nn, name, type(name, (_Calling,), {"__module__": nn.__name__}))
     sys.modules["minnn.nn.functional"] = vars(nn)["functional"] = functional

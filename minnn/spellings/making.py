@@ -87,6 +87,7 @@ class _Typed:
 
 
 def _sized(make: Callable[..., Tensor]) -> Callable[..., Tensor]:
+    @functools.wraps(make)
     def sized(*lengths: Any, size: Any = None, **options: Any) -> Tensor:
         return make(creation._one(lengths) if size is None else size, **options)
 
@@ -103,8 +104,10 @@ def _like(make: Callable[..., Tensor]) -> Callable[..., Tensor]:
 
 
 FloatTensor, LongTensor = _Typed(float32), _Typed(int64)
-randn, rand, empty = _sized(creation.normal), _sized(creation.uniform), _sized(creation.zeros)
-randn_like, rand_like, empty_like, ones_like = map(_like, (randn, rand, empty, creation.ones))
+randn, rand = _sized(creation.normal), _sized(creation.uniform)
+ones, zeros = _sized(creation.ones), _sized(creation.zeros)
+empty = zeros
+randn_like, rand_like, empty_like, ones_like = map(_like, (randn, rand, empty, ones))
 full_like = _like(spelled(creation.full))
 zeros_like = functools.wraps(creation.zeros_like)(_like(creation.zeros))
 

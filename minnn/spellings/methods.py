@@ -95,7 +95,7 @@ METHODS: dict[str, Any] = {
     "nelement": functions.numel,
     "tolist": lambda x: x._read().tolist(),
     "new_zeros": _new(making.empty),
-    "new_ones": _new(lambda *lengths, **named: making.ones_like(making.empty(*lengths, **named))),
+    "new_ones": _new(making.ones),
     "requires_grad_": requires_grad_,
     "copy_": _writing("copy_", lambda x, source: expand(to(source, x), x.shape)),
     "fill_": Tensor.fill,
