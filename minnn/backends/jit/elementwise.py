@@ -8,10 +8,12 @@ own loop, since only the first two can be read a vector at a time.
 import functools
 import math
 from collections.abc import Sequence
+from itertools import pairwise, product
 from typing import Any
 
 import numba
 import numpy as np
+from numpy.typing import NDArray
 
 from minnn.backends.interface import Array, Formula, Shape
 from minnn.backends.jit.kernel import (
@@ -108,61 +110,58 @@ def _plan(
     *planes, rows, columns = [1, *lengths]
     strides = [[0, *each] for each in strides]
     starts = np.stack([offsets(*zip(planes, each, strict=False)) for each in strides], axis=1)
-    along = iter(each[-1] for each in strides)
-    kinds = [
-        "number" if x is None else {0: "same", 1: "next"}.get(next(along), "apart") for x in layouts
-    ]
-    size = math.prod(shape)
-    if size <= 512 and {"same", "apart"} & set(kinds):  # too few to compile a loop of their own for
-        kinds = ["number" if x is None else "apart" for x in layouts]
-    tasks, vectors = divide_work(
-        math.ceil(size / 64), 64 * (1 + 3 * ("apart" in kinds) + len(program.lines) / 8)
-    )
     steps = np.array([each[-2:] for each in strides], np.int64)
-    kernel = _kernel(program, tuple(kinds), in_place)
-    return Plan(kernel, tasks, starts, steps, rows, columns, size, 64 * vectors)
+    along = [{0: "same", 1: "next"}.get(step, "apart") for step in steps[:, 1]]
+    size = math.prod(shape)
+    if size <= 512 and set(along) != {"next"}:  # too few to compile a loop of their own for
+        along = ["apart"] * len(along)
+    tasks, _ = divide_work(size, 1 + 3 * ("apart" in along) + len(program.lines) / 8)
+    blocks = _blocks(tasks, len(starts), rows, columns)
+    kinds = tuple("number" if layout is None else along.pop(0) for layout in layouts)
+    return Plan(_kernel(program, kinds, in_place), len(blocks), blocks, starts, steps)
+
+
+def _blocks(tasks: int, *lengths: int) -> NDArray[np.int64]:
+    """Cut the outer axes first. For each task, where it starts and ends along each axis."""
+    stretches = []
+    for length in lengths:
+        parts = min(tasks, length)
+        stretches.append(list(pairwise(np.linspace(0, length, parts + 1, dtype=np.int64))))
+        tasks = math.ceil(tasks / max(1, parts))
+    return np.array(list(product(*stretches)), np.int64)
 
 
 @functools.cache
 def _kernel(program: Traced, kinds: tuple[str, ...], in_place: tuple[bool, ...]) -> Kernel:
-    """Write the loop along one row, and the kernel that calls it for each row of its task."""
+    """Write the loops around the formula."""
     count = len(program.dtypes)
-    names = [f"out{n}" for n in range(count)] + [
-        f"{program.arguments[at]}_" for at in program.reads
-    ]
-    arrays = [name for name, kind in zip(names, kinds, strict=True) if kind != "number"]
-    element = {"number": "{0}", "same": "{0}[0]", "next": "{0}[i]", "apart": "{0}[i * {0}step]"}
-    cells = [element[kind].format(name) for name, kind in zip(names, kinds, strict=True)]
-    for n in np.flatnonzero(
-        in_place
-    ):  # an update's operands are the weight, its gradient, the state
-        cells[count + program.reads.index(n + 1 if n else 0)] = cells[n]
-    results = [f"y{n}" for n in range(count)]
+    names = [f"out{n}" for n in range(count)]
+    names += [f"{program.arguments[at]}_" for at in program.reads]
+    cells = names.copy()
+    arrays = [at for at, kind in enumerate(kinds) if kind != "number"]
+    for n, at in enumerate(arrays):
+        column = {"same": "", "next": " + i", "apart": f" + i * steps[{2 * n + 1}]"}[kinds[at]]
+        cells[at] += f"[starts[plane * {len(arrays)} + {n}] + row * steps[{2 * n}]{column}]"
+    for n in range(count):
+        if in_place[n]:  # an update's operands are the weight, its gradient, and the state
+            cells[count + program.reads.index(n + 1 if n else 0)] = cells[n]
     # An optimizer's state fades toward 0, through numbers so tiny that many processors slow down.
     stored = ["y0"] + [
         f"y{n} * {t}(not abs(y{n}) < {t}({np.finfo(t).tiny}))"
         for n, t in enumerate(program.dtypes[1:], 1)
     ]
-    start = "starts[{0} * plane + {1}] + row * steps[{1} * 2] + column * steps[{1} * 2 + 1]"
-    places = {x: f"shift({x}, {start.format(len(arrays), n)})" for n, x in enumerate(arrays)}
     lines = [
-        '@inline(inline="always")',
-        *program.lines,
         "@inline",
-        f"def along_row(count, {', '.join(names + [f'{name}step' for name in arrays])}):",
+        *program.lines,
+        f"def {program.name}(task, {', '.join(names)}, blocks, starts, steps):",
         "    no_overlap()",
-        "    for i in range(count):",
-        f"        {', '.join(results)} = formula({', '.join(cells[count:])})",
-        f"        {', '.join(cells[:count])} = {', '.join(stored)}",
-        f"def {program.name}(task, {', '.join(names)}, starts, steps, rows, columns, size, each):",
-        "    at, end = task * each, min(size, (task + 1) * each)",
-        "    plane, row, column = at // columns // rows, at // columns % rows, at % columns",
-        "    while at < end:",
-        "        count = min(columns - column, end - at)",
-        f"        along_row(count, {', '.join(places.get(name, name) for name in names)},",
-        f"                  {', '.join(f'steps[{2 * n + 1}]' for n in range(len(arrays)))})",
-        "        at, row, column = at + count, row + 1, 0",
-        "        if row == rows:",
-        "            plane, row = plane + 1, 0",
+        "    block = shift(blocks, 6 * task)",
+        "    for plane in range(block[0], block[1]):",
+        "        for row in range(block[2], block[3]):",
+        "            for i in range(block[4], block[5]):",
+        f"                {', '.join(f'y{n}' for n in range(count))} = formula(",
+        *(f"                    {cell}," for cell in cells[count:]),
+        "                )",
+        *(f"                {cell} = {value}" for cell, value in zip(cells, stored, strict=False)),
     ]
     return Kernel(define(program.name, lines, _NAMES), source="\n".join(lines))

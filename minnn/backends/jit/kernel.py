@@ -43,7 +43,7 @@ class Kernel:
     """A function, and its machine code for each list of argument types that it has been given."""
 
     def __init__(self, function: Callable[..., None], source: str = "") -> None:
-        self.py_func, self._compiled = function, inline(function)
+        self.py_func = function
         self.overloads: dict[tuple[Any, ...], int] = {}
         given = inspect.getclosurevars(function).nonlocals.values()
         constants = [each for each in given if isinstance(each, int | tuple)]
@@ -61,18 +61,14 @@ class Kernel:
     def _load(self, kinds: tuple[Any, ...]) -> int:
         key = repr((self._key, kinds))
         name = "kernel_" + hashlib.sha256(key.encode()).hexdigest()
-        code = cached(key, lambda: llvm.machine_code(*self.assembly(kinds), name))
+        code = cached(key, lambda: llvm.machine_code(self.compile(kinds), name))
         return llvm.install(code, name)
 
-    def assembly(self, kinds: tuple[Any, ...]) -> tuple[str, str]:
-        """The kernel in LLVM's text, and the name of its C function there."""
-        body, unpack = self._compiled, llvm.unpacker(kinds)
-
-        @numba.cfunc("void(int64, int64)", **OPTIONS)
-        def entry(words: int, task: int) -> None:
-            body(task, *unpack(words))
-
-        return entry.inspect_llvm(), entry.native_name
+    def compile(self, kinds: tuple[Any, ...]) -> Any:
+        """Have Numba turn the function into LLVM's instructions, for arguments of these types."""
+        compiler = inline(self.py_func)
+        compiler.compile((numba.int64, *kinds))
+        return compiler.overloads[numba.int64, *kinds]
 
 
 def _type_of(argument: Any) -> Any:

@@ -294,23 +294,10 @@ def call(builder: Any, kind: Any, address: Any, *arguments: Any) -> None:
     builder.call(builder.inttoptr(address, function.as_pointer()), arguments)
 
 
-def unpacker(kinds: tuple[Any, ...]) -> Any:
-    """An instruction that reads a tuple of these types from as many 8-byte words."""
-
-    @intrinsic
-    def unpack(context: Any, address: Any) -> Any:
-        def generate(target: Any, builder: Any, signature: Any, arguments: Any) -> Any:
-            values = []
-            for n, kind in enumerate(kinds):
-                place = builder.inttoptr(
-                    builder.add(arguments[0], I64(8 * n)), target.get_data_type(kind).as_pointer()
-                )
-                values.append(target.unpack_value(builder, kind, place))
-            return target.make_tuple(builder, signature.return_type, values)
-
-        return types.Tuple(kinds)(types.int64), generate
-
-    return unpack
+@instruction(lambda address: types.CPointer(types.int64))
+def words_at(builder: Any, kind: Any, address: Any) -> Any:
+    """A pointer to the 8-byte words at this address."""
+    return builder.inttoptr(address, kind)
 
 
 # Machine code
@@ -322,13 +309,28 @@ def _machine() -> Any:
     return binding.Target.from_triple(TRIPLE).create_target_machine(CPU, FEATURES, opt=3, jit=True)
 
 
-def machine_code(source: str, entry: str, name: str) -> bytes:
-    """Compile LLVM's text. The function ``entry`` becomes ``name``, and all the others private."""
-    module = binding.parse_assembly(source)
+def machine_code(compiled: Any, name: str) -> bytes:
+    """What Numba has compiled, as the C function ``name(address of packed arguments, task)``."""
+    module = binding.parse_assembly(compiled.library.get_llvm_str())
+    kernel = module.get_function(compiled.fndesc.mangled_name)
+    # Numba's first two arguments are places for a result and for an exception. Then comes the task.
+    kinds = [str(argument.type) for argument in kernel.arguments]
+    lines, arguments = [], ["ptr %unused", "ptr %unused", "i64 %task"]
+    for n, kind in enumerate(kinds[3:]):
+        lines += [f"%at{n} = getelementptr i64, ptr %words, i64 {n}"]
+        lines += [f"%x{n} = load {kind}, ptr %at{n}"]
+        arguments += [f"{kind} %x{n}"]
+    entry = f"""
+        declare i32 @"{kernel.name}"({", ".join(kinds)})
+        define void @{name}(ptr %words, i64 %task) {{
+            %unused = alloca ptr
+            {"\n".join(lines)}
+            call i32 @"{kernel.name}"({", ".join(arguments)})
+            ret void
+        }}"""
+    module.link_in(binding.parse_assembly(entry))
     for each in (*module.functions, *module.global_variables):
-        if each.name == entry:
-            each.name = name
-        elif not each.is_declaration:
+        if each.name != name and not each.is_declaration:
             each.linkage = "internal"
     return bytes(_machine().emit_object(module))
 

@@ -19,7 +19,7 @@ import numba
 import numpy as np
 
 from minnn.backends.jit.kernel import Kernel, inline
-from minnn.backends.jit.llvm import atomic_add, atomic_read, atomic_write, call, unpacker
+from minnn.backends.jit.llvm import atomic_add, atomic_read, atomic_write, call, words_at
 
 # The places on the board lie 128 bytes apart, or a write to one would disturb its neighbours.
 APART = 16
@@ -27,11 +27,16 @@ IN_USE, LAUNCH, DONE, UNCLAIMED = (n * APART for n in range(4))  # the last, onc
 #: A packed launch is its function's address, its tasks and its length in bytes, then its arguments.
 HEADER = 24
 END = bytes(HEADER)
-_header = unpacker((numba.int64,) * 3)
 #: A waiting thread looks at the board this often before it offers its core to another thread,
 PATIENCE = 4000
 #: and a helper that has done so this often, for about a millisecond, goes to sleep.
 ROUNDS = 300
+
+
+@inline
+def header(launch: int) -> tuple[int, int, int]:
+    words = words_at(launch)
+    return words[0], words[1], words[2]
 
 
 @inline
@@ -46,7 +51,7 @@ def take_tasks(board: Any, threads: int, me: int) -> int:
             if left <= 0:  # another thread was quicker
                 break
             launch = board[LAUNCH]  # which cannot change while this task is not done
-            function, tasks, _ = _header(launch)
+            function, tasks, _ = header(launch)
             call(function, launch + HEADER, tasks * (owner + 1) // threads - left)
             done += 1
     if done:
@@ -59,8 +64,10 @@ def lead(launch: int, board: Any, threads: int, give_way: int) -> None:
     """Run the packed launches at this address, each after the last, up to one of length 0."""
     # If another Python thread has the helpers, this one works alone.
     alone = atomic_add(board, IN_USE, 1) > 0 or threads == 1
-    function, tasks, length = _header(launch)
-    while length:
+    while True:
+        function, tasks, length = header(launch)
+        if not length:
+            break
         if alone or tasks == 1:
             for task in range(tasks):
                 call(function, launch + HEADER, task)
@@ -76,7 +83,6 @@ def lead(launch: int, board: Any, threads: int, give_way: int) -> None:
                 if looks % (50 * PATIENCE) == 0:
                     call(give_way)
         launch += length
-        function, tasks, length = _header(launch)
     atomic_add(board, IN_USE, -1)
 
 
