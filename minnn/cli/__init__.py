@@ -16,9 +16,9 @@ from minnn.cli.text import one_line
 COMMANDS = {
     "train": (train, "train an image classifier, by default on MNIST, or a language model"),
     "predict": (predict, "read digits from pictures, or continue a text, with a trained model"),
-    "compare": (compare, "train on the CPU and on the GPU, and see where the time goes"),
+    "compare": (compare, "train on cpu and on jit or a GPU, and see where the time goes"),
     "doctor": (doctor, "show the versions, and try each device"),
-    "explain": (explain, "show an op's formula, NumPy code and CUDA kernel"),
+    "explain": (explain, "show an op's formula, NumPy code and kernels"),
 }
 
 # What bad input or a machine's state can cause. Anything else is our bug, and keeps its traceback.

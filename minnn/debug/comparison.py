@@ -4,13 +4,15 @@ import statistics
 import time
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
+from functools import partial
 from typing import Any
 
 import numpy as np
 
 from minnn import nn, optim, randomness
 from minnn.backends import synchronize
-from minnn.debug.profile import Profile, profile
+from minnn.debug.profile import OpRow, Profile, profile
+from minnn.functional.algebra import matmul
 from minnn.functional.losses import cross_entropy
 from minnn.tensor import Tensor
 from minnn.training.loop import Trainer
@@ -23,6 +25,8 @@ class Run:
     losses: list[float]  #: The loss of each step.
     profile: Profile  #: The counts of the first run.
     seconds: dict[str, float] | None  #: For "compile", "copy" and "compute".
+    seconds_without_replay: float | None = None  #: What "compute" takes if Python runs each step.
+    ops: dict[str, OpRow] | None = None  #: The times of the ops in such a run.
 
 
 @dataclass
@@ -31,8 +35,8 @@ class Size:
 
     n: int
     cpu: float
-    gpu: float | None  #: With the operands already there.
-    gpu_with_copies: float | None
+    other: float | None  #: On the other device, with the operands already there.
+    with_copies: float | None
     reads: int | None  #: Of global memory, counted by the simulator.
 
 
@@ -51,11 +55,11 @@ class Comparison:
         return float(np.max(np.abs(np.subtract(self.host.losses, self.other.losses))))
 
     def crossover(self, with_copies: bool) -> int | None:
-        """The size from which the GPU wins at every larger one too, if there is one."""
+        """The size from which the other device wins at every larger one too, if there is one."""
         found = None
         for size in reversed(self.sweep):
-            gpu = size.gpu_with_copies if with_copies else size.gpu
-            if gpu is None or gpu >= size.cpu:
+            other = size.with_copies if with_copies else size.other
+            if other is None or other >= size.cpu:
                 break
             found = size.n
         return found
@@ -74,16 +78,22 @@ def compare(
 ) -> Comparison:
     """Train ``build()`` for an epoch on the CPU and on ``device``, and sweep a matrix product.
 
-    ``timed`` says whether the device's times are worth taking: by default, if it is a GPU.
+    ``timed`` says whether the device's times are worth taking: by default, unless it is ``"sim"``.
     """
-    timed = device == "cuda" if timed is None else timed
+    timed = device != "sim" if timed is None else timed
     state = randomness.get_state()
     try:
         host = _train(build, x, y, "cpu", batch_size, seed, timed=True)
         other = _train(build, x, y, device, batch_size, seed, timed)
     finally:
         randomness.set_state(state)
-    return Comparison(device, host, other, [_product(n, device, timed) for n in sizes])
+    # The CPU goes last: after a product, NumPy's threads keep the cores busy for a while.
+    there = [_product(n, device, timed) for n in sizes]
+    sweep = [
+        Size(n, _seconds(partial(matmul, *_factors(n))), *rest)
+        for n, rest in zip(sizes, there, strict=True)
+    ]
+    return Comparison(device, host, other, sweep)
 
 
 def _train(
@@ -96,7 +106,8 @@ def _train(
     with profile() as counts:
         data = x.to_device(device), y.to_device(device)
         trainer = Trainer(model.to_device(device), *data, cross_entropy, optimizer, batch_size)
-        trainer.epoch(1, 1, progress=False)
+        epoch = partial(trainer.epoch, 1, 1, progress=False)
+        epoch()
     losses = trainer.step_losses.tolist()
     if not timed:
         return Run(losses, counts, None)
@@ -104,22 +115,29 @@ def _train(
     seconds = {
         "compile": counts.compile_seconds,
         "copy": _seconds(lambda: [tensor.to_device(device) for tensor in (x, y, *weights)]),
-        "compute": _seconds(lambda: trainer.epoch(1, 1, progress=False)),
+        "compute": _seconds(epoch),
     }
-    return Run(losses, counts, seconds)
+    trainer.replay = False
+    without_replay = seconds["compute"] if device == "cpu" else _seconds(epoch)
+    with profile() as warm:
+        epoch()
+    return Run(losses, counts, seconds, without_replay, warm.ops)
 
 
-def _product(n: int, device: str, timed: bool) -> Size:
-    a, b = map(Tensor, np.random.default_rng(n).random((2, n, n)))
-    there = a.to_device(device), b.to_device(device)
-    cpu = _seconds(lambda: a @ b)
+def _factors(n: int) -> list[Tensor]:
+    return [Tensor(each) for each in np.random.default_rng(n).random((2, n, n))]
+
+
+def _product(n: int, device: str, timed: bool) -> tuple[float | None, float | None, int | None]:
+    """The last three fields of a Size."""
+    a, b = _factors(n)
+    in_place = partial(matmul, a.to_device(device), b.to_device(device))
     if timed:
-        gpu = _seconds(lambda: there[0] @ there[1])
         round_trip = _seconds(lambda: (a.to_device(device) @ b.to_device(device)).to_host())
-        return Size(n, cpu, gpu, round_trip, None)
+        return _seconds(in_place), round_trip, None
     with profile() as counts:
-        there[0] @ there[1]
-    return Size(n, cpu, None, None, sum(row.reads or 0 for row in counts.kernels.values()))
+        in_place()
+    return None, None, sum(row.reads or 0 for row in counts.kernels.values())
 
 
 def _seconds(work: Callable[[], Any]) -> float:

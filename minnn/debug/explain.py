@@ -15,6 +15,7 @@ from typing import Any
 import numpy as np
 
 from minnn import optim, randomness
+from minnn.backends import runtime_for
 from minnn.functional import (
     algebra,
     arranging,
@@ -72,7 +73,7 @@ ARGUMENTS: dict[str, Callable[[Make], tuple[Any, ...]]] = {
     "avg_pool2d": lambda make: (make(1, 1, 4, 4), 2),
     "local_response_norm": lambda make: (make(1, 4), 3),
     "cross_entropy": lambda make: (make(2, 2), make(2).astype("int64")),
-    "nll_loss": lambda make: (make(2, 2), make(2).astype("int64")),
+    "nll_loss": lambda make: (-make(2, 2), make(2).astype("int64")),
 }
 
 #: Calls of the ops that have no function of their own, but a layer, an operator or a method.
@@ -105,7 +106,7 @@ NAMES = sorted([*PUBLIC, *OTHERS, *OPTIMIZERS])
 
 
 def explain(name: str | Callable[..., Any]) -> None:
-    """Print an op's formula, its NumPy code and its CUDA kernels, as in ``explain("matmul")``.
+    """Print an op's formula, its NumPy code and its kernels, as in ``explain("matmul")``.
 
     It is all read from the source that runs, forward and backward, and needs no GPU.
     """
@@ -125,8 +126,6 @@ def _known(asked: object) -> str:
 
 
 def _explanation(name: str) -> str:
-    from minnn.backends import runtime_for
-
     randomness.given_keys.set(itertools.repeat(np.uint32(0)))  # the user's masks stay as they were
     call = _example(name, "cpu")
     with _functions_run() as functions:
@@ -144,18 +143,14 @@ def _explanation(name: str) -> str:
         ]
     else:  # it is put together from other ops
         ops.insert(0, inspect.unwrap(PUBLIC[name]).__code__)
-    with runtime_for("sim").recording(execute=False) as launches:
-        call = _example(name, "sim")
-        launches.clear()
-        _backward(call())
-    kernels = [launch.kernel.py_func for launch in launches]
 
     steps = "The update" if name in OPTIMIZERS else "Forward and backward"
     sections: dict[str, Iterable[str]] = {
         f"{name}: the formula": [text.replace("``", "") for text in formula],
         f"{steps}, written once for every device": map(_source, ops),
         'NumPy: what "cpu" runs for that': map(_source, primitives),
-        'CUDA: the kernels that "cuda" and "sim" launch, on small inputs': _kernels(kernels),
+        'Numba: the kernels that "jit" launches': _kernels(name, "jit"),
+        'CUDA: the kernels that "cuda" and "sim" launch, on small inputs': _kernels(name, "sim"),
     }
     parts = []
     for title, blocks in sections.items():
@@ -217,11 +212,15 @@ def _functions_run() -> Iterator[dict[CodeType, str]]:
         sys.setprofile(before)
 
 
-def _kernels(functions: list[Any]) -> list[str]:
-    """Each kernel, followed by the device functions that it calls."""
+def _kernels(name: str, device: str) -> list[str]:
+    """Each kernel that the op launches, followed by the device functions that it calls."""
+    with runtime_for(device).recording(execute=False) as launches:
+        call = _example(name, device)
+        launches.clear()
+        _backward(call())
     blocks = []
     shown: set[Any] = set()
-    for kernel in functions:
+    for kernel in [launch.kernel.py_func for launch in launches]:
         helpers = [each for each in _device_functions(kernel) if each not in shown]
         shown |= {each for each in helpers if not _is_generated(each.__code__)}
         if kernel not in shown:

@@ -32,7 +32,7 @@ class OpRow:
 
 @dataclass
 class KernelRow:
-    """One kernel. A GPU gives the time, and ``"sim"`` counts how it uses memory."""
+    """One kernel. A GPU or ``"jit"`` gives the time, and ``"sim"`` counts how it uses memory."""
 
     launches: int = 0
     seconds: float | None = None

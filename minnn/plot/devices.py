@@ -1,4 +1,4 @@
-"""The CPU beside a GPU."""
+"""The textbook CPU beside a compiled device."""
 
 from typing import TYPE_CHECKING
 
@@ -75,15 +75,15 @@ def _launches(ax: Axes, result: Comparison) -> None:
 
 def _sweep(ax: Axes, result: Comparison) -> None:
     sizes = [size.n for size in result.sweep]
-    curves = {"cpu": "cpu", "gpu": result.device, "gpu_with_copies": f"{result.device} with copies"}
+    curves = {"cpu": "cpu", "other": result.device, "with_copies": f"{result.device} with copies"}
     for number, (field, label) in enumerate(curves.items()):
         times = [1e6 * getattr(size, field) for size in result.sweep]
         ax.plot(sizes, times, label=label, **style(number))
     n = result.crossover(with_copies=False)
     if n is not None:
         ax.axvline(n, color="grey", linestyle=":")
-    title = "The GPU does not win at these sizes" if n is None else f"The GPU wins from n = {n}"
-    ax.set(ylabel="microseconds", title=title)
+    verdict = "does not win at these sizes" if n is None else f"wins from n = {n}"
+    ax.set(ylabel="microseconds", title=f"{result.device} {verdict}")
 
 
 def _reads(ax: Axes, result: Comparison) -> None:

@@ -17,20 +17,32 @@ def test_the_simulator_gives_values_and_counts_but_no_gpu_time(tmp_path, capsys)
     assert float(re.search(r"largest difference: (\S+)", out)[1]) < 1e-5
     assert re.search(r"on sim: \d+ launches", out)
     assert "global reads" in out
-    assert not re.search(r"gpu us|wins|^sim ", out, re.MULTILINE)
+    assert not re.search(r"sim us|wins|^sim ", out, re.MULTILINE)
     assert picture.read_bytes().startswith(b"\x89PNG")
 
 
-def test_timed_devices_get_compile_copy_and_compute_apart(kernel_device):
+def test_without_a_gpu_cpu_meets_jit_and_the_reasons_are_shown(monkeypatch, capsys):
+    monkeypatch.setattr(minnn, "devices", lambda: ["cpu", "jit", "sim"])
+    monkeypatch.setitem(command.SIZES, "jit", (16, 32))
+    assert main(["compare", "--steps", "5"]) == 0
+    out = capsys.readouterr().out
+    assert "on cpu and jit" in out
+    assert float(re.search(r"largest difference: (\S+)", out)[1]) < 1e-5
+    for row in ("jit: Python launches each kernel", "jit: a recorded step is replayed", "linear"):
+        assert re.search(rf"^{row} +[\d,.]+ +[\d,.]+$", out, re.MULTILINE), row
+    assert not re.search("gpu", out, re.IGNORECASE)
+
+
+def test_timed_devices_get_compile_copy_and_compute_apart(compiled_device):
     x, y = minnn.normal((8, 5)), minnn.Tensor([0, 1] * 4)
     state = randomness.get_state()
     options = {"batch_size": 4, "sizes": (4, 16), "timed": True}
-    result = compare(lambda: nn.Linear(5, 2), x, y, kernel_device, **options)
+    result = compare(lambda: nn.Linear(5, 2), x, y, compiled_device, **options)
     assert randomness.get_state() == state
     assert result.largest_difference < 1e-5
     assert list(result.other.seconds) == ["compile", "copy", "compute"]
-    assert all(size.gpu > 0 and size.gpu_with_copies > 0 for size in result.sweep)
-    assert "Counting the copies, the GPU" in command._sweep(result)
+    assert all(size.other > 0 and size.with_copies > 0 for size in result.sweep)
+    assert f"Counting the copies, {compiled_device}" in command._sweep(result)
     assert minnn.plot.comparison(result).axes[2].get_ylabel() == "microseconds"
 
 

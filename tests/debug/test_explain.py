@@ -1,6 +1,7 @@
 import importlib
 import inspect
 import pkgutil
+import re
 import sys
 
 import pytest
@@ -24,6 +25,7 @@ def test_every_op_is_shown_from_its_live_source_with_a_formula_and_a_kernel(caps
         assert "Nothing" not in formula, name
         assert f"def {name}(" in rest, name
         assert ("@cuda.jit" in rest) == (name not in NO_KERNEL), name
+        assert bool(re.search(r"def \w+\(\s*task\b", rest)) == (name not in NO_KERNEL), name
     everything = "".join(texts.values())
     found = []
     for entry in pkgutil.iter_modules(ops.__path__):
@@ -51,13 +53,16 @@ def test_matmul_shows_numpy_the_kernel_and_its_device_functions(capsys):
     text = explained("matmul", capsys)
     for part in ("a[i, k] * b[k, j]", "a @ b", "cuda.syncthreads()", "@cuda.jit(device=True)"):
         assert part in text
+    for_jit = text.partition('that "jit" launches')[2].partition("CUDA: ")[0]
+    assert "def outer_products(" in for_jit
+    assert "def six_rows(" in for_jit
 
 
 def test_an_elementwise_op_shows_both_generated_kernels_even_under_no_grad(capsys):
     with minnn.no_grad():
         text = explained("sigmoid", capsys)
     assert "math.exp" in text
-    assert "def sigmoid_backward_kernel" in text
+    assert text.count("def sigmoid_backward_kernel") == 2  # for "jit" and for CUDA
 
 
 @pytest.mark.parametrize("spelling", ["MaxPool2d", "minnn.max_pool2d", minnn.max_pool2d])
