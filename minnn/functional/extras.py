@@ -9,7 +9,7 @@ import numpy as np
 from minnn.functional.algebra import norm
 from minnn.functional.creation import ones
 from minnn.functional.custom import elementwise
-from minnn.functional.elementwise import exp, maximum, minimum, sigmoid, sign, where
+from minnn.functional.elementwise import exp, log, maximum, minimum, sigmoid, sign, where
 from minnn.functional.losses import paired
 from minnn.functional.network import dropout
 from minnn.functional.weighting import reduced
@@ -19,6 +19,8 @@ from minnn.tensor import Operand, Tensor, as_tensor, carries_gradient, promote
 sin = elementwise(np.sin, lambda x, y: np.cos(x))
 cos = elementwise(np.cos, lambda x, y: -np.sin(x))
 log1p = elementwise(np.log1p, lambda x, y: 1 / (1 + x))
+log2 = elementwise(lambda x: np.log(x) / math.log(2), lambda x, y: 1 / (x * math.log(2)))
+log10 = elementwise(lambda x: np.log(x) / math.log(10), lambda x, y: 1 / (x * math.log(10)))
 softplus = elementwise(lambda x: np.logaddexp(x, 0), lambda x, y: 1 / (1 + np.exp(-x)))
 
 
@@ -32,6 +34,14 @@ def elu(x: Tensor, alpha: float = 1.0) -> Tensor:
 
 def normalize(x: Tensor, p: int = 2, axis: int = 1, eps: float = 1e-12) -> Tensor:
     return x / maximum(norm(x, p, axis, keepdims=True), eps)
+
+
+def logsumexp(x: Tensor, axis: Any, keepdims: bool = False) -> Tensor:
+    """``log(sum(exp(x)))``. Subtracting the largest value first keeps ``exp`` from overflowing."""
+    largest = x.detach().max(axis=axis, keepdims=True)
+    largest = where(abs(largest) == math.inf, 0, largest)
+    total = exp(x - largest).sum(axis, keepdims)
+    return log(total) + largest.reshape(total.shape)
 
 
 def dropout2d(x: Tensor, p: float = 0.5, training: bool = True) -> Tensor:

@@ -4,6 +4,7 @@ Each forwards to minnn's own name, and no mathematics lives here. This package a
 names to other modules and classes from outside. docs/pytorch.md lists them all.
 """
 
+import sys
 from types import ModuleType, SimpleNamespace
 
 from minnn import autograd, backends, nn, optim
@@ -32,7 +33,10 @@ def attach(package: ModuleType) -> None:
         part.attach()
     vars(package).update(ones=making.ones, zeros=making.zeros)
     vars(autograd).update(Function=Function, Variable=_variable)
-    vars(backends).update(mps=SimpleNamespace(is_available=lambda: False), cudnn=SimpleNamespace())
+    cudnn = ModuleType("cudnn")  # programs set its switches, which change no result
+    vars(backends).update(mps=SimpleNamespace(is_available=lambda: False), cudnn=cudnn)
+    sys.modules["minnn.backends.cudnn"], sys.modules["minnn.nn.parameter"] = cudnn, nn
+    vars(nn)["parameter"] = nn
 
 
 def _variable(x: Tensor, requires_grad: bool = False) -> Tensor:

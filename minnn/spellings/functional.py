@@ -3,15 +3,8 @@
 from collections.abc import Callable
 from typing import Any
 
-from minnn.functional import arranging, choosing, elementwise, extras, network
+from minnn.functional import arranging, choosing, elementwise, extras, losses, network
 from minnn.functional.extras import l1_loss, smooth_l1_loss, softplus
-from minnn.functional.losses import (
-    binary_cross_entropy,
-    binary_cross_entropy_with_logits,
-    cross_entropy,
-    mse_loss,
-    nll_loss,
-)
 from minnn.functional.sequences import embedding, gelu, layer_norm, scaled_dot_product_attention
 from minnn.spellings.keywords import spelled
 from minnn.tensor import Tensor
@@ -32,11 +25,16 @@ conv2d, conv_transpose2d = spelled(network.conv2d), spelled(network.conv_transpo
 max_pool2d, avg_pool2d = map(spelled, (network.max_pool2d, network.avg_pool2d))
 adaptive_avg_pool2d, pad = network.adaptive_avg_pool2d, arranging.pad
 interpolate, normalize = spelled(extras.interpolate), spelled(extras.normalize)
+cross_entropy, nll_loss = spelled(losses.cross_entropy), spelled(losses.nll_loss)
+mse_loss, binary_cross_entropy = spelled(losses.mse_loss), spelled(losses.binary_cross_entropy)
+binary_cross_entropy_with_logits = spelled(losses.binary_cross_entropy_with_logits)
 
 
 def _with_old_default(function: Callable[..., Tensor]) -> Callable[..., Tensor]:
     """Without ``dim``, PyTorch chooses the axis from the number of axes."""
-    return lambda x, dim=None: function(x, int(x.ndim not in (0, 1, 3)) if dim is None else dim)
+    return spelled(
+        lambda x, dim=None: function(x, int(x.ndim not in (0, 1, 3)) if dim is None else dim)
+    )
 
 
 softmax, log_softmax = map(_with_old_default, (network.softmax, network.log_softmax))

@@ -6,7 +6,7 @@ from typing import Any, NoReturn
 import numpy as np
 
 from minnn.functional import algebra, arranging, choosing, elementwise, extras, statistics
-from minnn.functional.extras import cos, log1p, sin
+from minnn.functional.extras import cos, log1p, log2, log10, sin
 from minnn.ops import checks
 from minnn.spellings.keywords import spelled
 from minnn.tensor import Tensor
@@ -14,14 +14,16 @@ from minnn.tensor import Tensor
 __all__ = [
     "add", "all", "allclose", "any", "argmin", "argsort", "bmm", "cat", "ceil", "chunk", "clip",
     "concat", "cos", "div", "dot", "eq", "equal", "flatten", "flip", "floor", "ge", "gt",
-    "index_select", "isnan", "le", "log1p", "lt", "masked_fill", "mm", "mul", "ne", "neg", "numel",
-    "outer", "permute", "pow", "repeat_interleave", "round", "rsqrt", "scatter", "sin", "squeeze",
-    "sub", "t", "tile", "transpose", "unbind", "unsqueeze",
+    "histogram", "index_select", "isfinite", "isnan", "le", "log1p", "log2", "log10", "logsumexp",
+    "lt", "masked_fill", "mm", "mul", "ne", "neg", "nonzero", "numel", "outer", "permute", "pow",
+    "repeat_interleave", "round", "rsqrt", "scatter", "sin", "squeeze", "sub", "t", "tile",
+    "transpose", "unbind", "unsqueeze",
 ]  # fmt: skip
 
 cat = concat = spelled(algebra.concatenate)
 clip, repeat_interleave = statistics.clamp, spelled(algebra.repeat)
 mul, div, pow, neg = elementwise.hadamard, elementwise.divide, elementwise.power, Tensor.__neg__
+logsumexp = spelled(extras.logsumexp)
 mm = bmm = dot = algebra.matmul
 eq, ne, lt, le, gt, ge = (getattr(Tensor, f"__{n}__") for n in ("eq", "ne", "lt", "le", "gt", "ge"))
 round, floor, ceil = map(extras.on_host, (np.rint, np.floor, np.ceil))
@@ -66,6 +68,18 @@ def masked_fill(x: Tensor, mask: Tensor, value: Any) -> Tensor:
 
 def isnan(x: Tensor) -> Any:
     return x != x
+
+
+def isfinite(x: Tensor) -> Tensor:
+    return (x > -math.inf) & (x < math.inf)
+
+
+def nonzero(x: Tensor) -> Tensor:
+    return Tensor(np.argwhere(x._read()), device=x.device)
+
+
+def histogram(x: Tensor, bins: int = 100, *, density: Any = False) -> tuple[Tensor, ...]:
+    return tuple(Tensor(a, x.dtype) for a in np.histogram(x._read(), bins, density=density))
 
 
 def numel(x: Tensor) -> int:

@@ -17,7 +17,7 @@ RENAMED = {
 USUAL = {
     "groups": 1, "padding_mode": "zeros", "dilation": 1, "ceil_mode": False, "affine": True,
     "count_include_pad": True, "track_running_stats": True, "amsgrad": False, "centered": False,
-    "return_indices": False, "align_corners": None, "device": None, "dtype": None,
+    "return_indices": False, "align_corners": None,
 }  # fmt: skip
 #: These change no result.
 HARMLESS = {"non_blocking", "pin_memory", "foreach", "fused", "stable"}
@@ -54,6 +54,8 @@ def spelled[T](function: Callable[..., T]) -> Callable[..., T]:
                 continue
             if own in known() or not (name in HARMLESS or (name in USUAL and USUAL[name] == value)):
                 options[own] = device(value) if name == "device" else value
+        if "size_average" in options:  # the name of ``reduction`` until 2018
+            options["reduction"] = "sum" if options.pop("size_average") is False else "mean"
         if (generator := options.pop("generator", None)) is not None:
             with randomness.drawing_from(generator.stream):
                 return call(*arguments, **options)

@@ -19,17 +19,17 @@ from minnn.tensor import Tensor
 
 __all__ = [
     "FloatTensor", "Generator", "LongTensor", "Size", "accelerator", "as_tensor", "bernoulli",
-    "bool", "cuda", "device", "double", "empty", "empty_like", "enable_grad", "eye", "float",
-    "float16", "float32", "float64", "from_numpy", "full_like", "inf", "inference_mode", "int",
-    "int8", "int32", "int64", "is_tensor", "linspace", "long", "normal", "ones_like", "pi", "rand",
-    "rand_like", "randint", "randn", "randn_like", "randperm", "set_grad_enabled", "tensor",
+    "bool", "cuda", "device", "double", "empty", "empty_like", "enable_grad", "eye", "finfo",
+    "float", "float16", "float32", "float64", "from_numpy", "full_like", "inf", "inference_mode",
+    "int", "int8", "int32", "int64", "is_tensor", "linspace", "long", "normal", "ones_like", "pi",
+    "rand", "rand_like", "randint", "randn", "randn_like", "randperm", "set_grad_enabled", "tensor",
     "uint8", "uniform", "zeros_like",
 ]  # fmt: skip
 
 float16, float32, float64, bool = map(np.dtype, ("float16", "float32", "float64", "bool"))
 int8, uint8, int32, int64 = map(np.dtype, ("int8", "uint8", "int32", "int64"))
 float, double, int, long = float32, float64, int32, int64
-Size, inf, pi = tuple, np.inf, np.pi
+Size, finfo, inf, pi = tuple, np.finfo, np.inf, np.pi
 
 cuda = SimpleNamespace(
     is_available=lambda: "cuda" in devices(),

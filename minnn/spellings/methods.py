@@ -9,7 +9,7 @@ import numpy as np
 
 from minnn import dtypes
 from minnn.autograd import no_grad
-from minnn.functional import algebra, extras
+from minnn.functional import algebra, creation, extras
 from minnn.nn import init
 from minnn.spellings import functions, making
 from minnn.spellings.functions import one, read_only
@@ -96,6 +96,8 @@ METHODS: dict[str, Any] = {
     "tolist": lambda x: x._read().tolist(),
     "new_zeros": _new(making.empty),
     "new_ones": _new(making.ones),
+    "new_full": _new(spelled(creation.full)),
+    "new_tensor": _new(making.tensor),
     "requires_grad_": requires_grad_,
     "copy_": _writing("copy_", lambda x, source: expand(to(source, x), x.shape)),
     "fill_": Tensor.fill,

@@ -2,13 +2,14 @@
 
 import itertools
 import math
-from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from functools import partial
 from typing import Any
 
 from minnn.data.batching import same_rows
 from minnn.functional.arranging import stack
 from minnn.ops import checks
-from minnn.spellings.making import randperm, tensor
+from minnn.spellings.making import randint, randperm, tensor
 from minnn.tensor import Tensor
 
 
@@ -63,32 +64,51 @@ def default_collate(examples: Sequence[Any]) -> Any:
     return tensor(examples, "float64" if isinstance(first, float) else None)
 
 
+class RandomSampler:
+    """The examples' numbers in a random order, or ``num_samples`` of them."""
+
+    def __init__(
+        self, data_source: Any, replacement: bool = False, num_samples: int | None = None,
+        generator: Any = None,
+    ) -> None:  # fmt: skip
+        self.data_source, self.num_samples = data_source, num_samples
+        self.replacement, self.generator = replacement, generator
+
+    def __len__(self) -> int:
+        return len(self.data_source) if self.num_samples is None else self.num_samples
+
+    def __iter__(self) -> Iterator[int]:
+        rows = len(self.data_source)
+        draw = partial(randint, size=(rows,)) if self.replacement else randperm
+        for done in range(0, len(self), rows or 1):
+            yield from draw(rows, generator=self.generator).tolist()[: len(self) - done]
+
+
 class DataLoader:
     """Batches of a data set. ``num_workers`` and ``pin_memory`` change nothing."""
 
     def __init__(
-        self, dataset: Any, batch_size: int = 1, shuffle: bool = False, *,
+        self, dataset: Any, batch_size: int = 1, shuffle: bool = False, sampler: Any = None, *,
         collate_fn: Callable[[Any], Any] | None = None, drop_last: bool = False,
         generator: Any = None, num_workers: int = 0, pin_memory: bool = False,
         persistent_workers: bool = False,
     ) -> None:  # fmt: skip
-        self.dataset, self.batch_size = (
-            dataset,
-            checks.count("DataLoader", "batch_size", batch_size),
-        )
-        self.shuffle, self.generator = shuffle, generator
+        if shuffle and sampler is not None:
+            raise ValueError("DataLoader: give shuffle=True or a sampler, not both")
+        self.batch_size = checks.count("DataLoader", "batch_size", batch_size)
+        self.dataset = dataset
+        self.sampler = RandomSampler(dataset, generator=generator) if shuffle else sampler
         self.collate_fn, self.drop_last = collate_fn, drop_last
 
+    def _order(self) -> Any:
+        return range(len(self.dataset)) if self.sampler is None else self.sampler
+
     def __len__(self) -> int:
-        return (math.floor if self.drop_last else math.ceil)(len(self.dataset) / self.batch_size)
+        return (math.floor if self.drop_last else math.ceil)(len(self._order()) / self.batch_size)
 
     def __iter__(self) -> Iterator[Any]:
-        order: Iterable[int] = range(len(self.dataset))
-        if self.shuffle:
-            order = randperm(len(self.dataset), generator=self.generator).tolist()
-        for rows in itertools.islice(
-            itertools.batched(order, self.batch_size, strict=False), len(self)
-        ):
+        batches = itertools.batched(self._order(), self.batch_size, strict=False)
+        for rows in itertools.islice(batches, len(self)):
             if type(self.dataset) is TensorDataset and self.collate_fn is None:
                 yield list(self.dataset[list(rows)])
             else:

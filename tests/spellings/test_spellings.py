@@ -1,6 +1,7 @@
 """Each spelling in docs/pytorch.md, run in PyTorch and in minnn."""
 
 import ast
+import importlib
 import inspect
 import re
 from collections import OrderedDict
@@ -134,6 +135,9 @@ def test_editors_are_told_of_exactly_the_attached_methods(owner):
         "x.to(memory_format=1)",
         "x.gather(1, -labels[:, None])",
         "x.var(False)",
+        "x.sum(dtype=torch.float64)",
+        "nn.LayerNorm(3, dtype=torch.float64)",
+        "DataLoader(z, shuffle=True, sampler=[0])",
         "x.add_(1)",
         "z[0].add_(1)",
         "z.data.zero_()",
@@ -167,6 +171,20 @@ def test_a_shuffling_loader_gives_each_row_once_in_a_new_order(device):
     first, second = ([n for (rows,) in loader for n in rows.tolist()] for _ in range(2))
     assert first != second
     assert sorted(first) == sorted(second) == list(range(9))
+
+
+def test_a_sampler_draws_as_many_as_it_is_asked_for():
+    sampler = minnn.utils.data.RandomSampler
+    assert sorted(sampler(range(3), num_samples=6)) == [0, 0, 1, 1, 2, 2]
+    drawn = list(sampler(range(50), replacement=True))
+    assert len(drawn) == 50 > len(set(drawn)) > 20
+
+
+def test_pytorchs_modules_can_be_imported():
+    module = importlib.import_module
+    assert module("minnn.backends.cudnn") is minnn.backends.cudnn
+    assert module("minnn.nn.parameter").Parameter is minnn.nn.Parameter
+    assert module("minnn.utils.data.dataloader").DataLoader is minnn.utils.data.DataLoader
 
 
 def test_to_moves_a_model_with_its_buffers(kernel_device):

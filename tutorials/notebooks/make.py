@@ -19,6 +19,7 @@ def lessons() -> list[Path]:
 def markdown(text: str) -> str:
     """The little reStructuredText that the lessons use is nearly Markdown already."""
     text = re.sub(r"(?m)::$", ":", text)
+    text = re.sub(r":doc:`\.\./(\w+)`", r"[the manual](../../docs/\1.md)", text)
     return re.sub(r"``(.+?)``", r"`\1`", text, flags=re.DOTALL)
 
 
