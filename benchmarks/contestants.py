@@ -7,13 +7,15 @@ optimizers, and no host synchronisation inside the epoch.
 
 from collections.abc import Callable
 
-import floors
 import numpy as np
+from transformer import transformer
 from workloads import Epoch, Workload
 
 
 def build(nn, w: Workload):
     """The network, from minnn's ``nn`` or PyTorch's."""
+    if w.takes_text:
+        return transformer(nn, *w.layers[0][1:])
     return nn.Sequential(*(getattr(nn, kind)(*args) for kind, *args in w.layers))
 
 
@@ -37,7 +39,7 @@ def minnn_fit(w: Workload, x: np.ndarray, y: np.ndarray, device: str) -> Epoch:
     def epoch() -> float:
         history = minnn.fit(
             model, *data, loss=minnn.nn.CrossEntropyLoss(), optimizer=optimizer,
-            epochs=1, batch_size=w.batch_size, progress=False,
+            epochs=1, batch_size=w.batch_size, progress=False, replay=w.takes_text or None,
         )  # fmt: skip
         return history.loss[-1]
 
@@ -196,11 +198,12 @@ def jax_epoch(w: Workload, x: np.ndarray, y: np.ndarray, device: str, scan: bool
     return epoch
 
 
+#: The device of minnn's that races on each kind of processor.
+COMPILED = {"cpu": "jit", "cuda": "cuda"}
 CONTESTANTS: dict[str, Callable[..., Epoch]] = {
-    "minnn-fit": minnn_fit,
-    "minnn-loop": minnn_loop,
-    "floor-products": floors.products,
-    "floor-by-hand": floors.by_hand,
+    "minnn-fit": lambda w, x, y, device: minnn_fit(w, x, y, COMPILED[device]),
+    "minnn-loop": lambda w, x, y, device: minnn_loop(w, x, y, COMPILED[device]),
+    "minnn-numpy": lambda w, x, y, _: minnn_fit(w, x, y, "cpu"),
     "torch": lambda *a: torch_epoch(*a, "plain"),
     "torch-tuned": lambda *a: torch_epoch(*a, "tuned"),
     "torch-1-thread": lambda *a: torch_epoch(*a, "one-thread"),
@@ -209,3 +212,5 @@ CONTESTANTS: dict[str, Callable[..., Epoch]] = {
     "jax-jit": lambda *a: jax_epoch(*a, scan=False),
     "jax-scan": lambda *a: jax_epoch(*a, scan=True),
 }
+ON_A_CPU = [name for name in CONTESTANTS if name != "torch-graph"]
+ON_A_GPU = ["minnn-fit", "minnn-loop", "torch", "torch-tuned", "torch-graph", "jax-jit", "jax-scan"]

@@ -3,28 +3,22 @@
     python benchmarks/gpu.py [tests] [training] [sanitizer] [ladder] [race]
 
 It needs the extras test, and cuda12 or cuda13. compute-sanitizer, and CUDA builds of PyTorch and
-JAX, are used where they work and skipped where they do not. The exit status is 1 if a check failed,
-and 2 if one ran out of time. On the software GPU it runs with small sizes, which proves the
-script and measures nothing.
+JAX, are used where they work and skipped where they do not. PEERS_PYTHON may name another Python
+that has those two. The exit status is 1 if a check failed, and 2 if one ran out of time. On the
+software GPU it runs with small sizes, which proves the script and measures nothing.
 """
 
 import argparse
-import dataclasses
 import hashlib
 import json
 import shutil
-import statistics
 import subprocess
 import sys
 import tempfile
 import time
-from collections import defaultdict
 from pathlib import Path
 
-from contestants import CONTESTANTS
-from machine import ENVIRONMENT, MINNN, print_table, seconds
-from race import report
-from workloads import RACE, load
+from machine import ENVIRONMENT, MINNN, PEERS_PYTHON, print_table, seconds
 
 import minnn
 from minnn.cli.models import MODELS
@@ -33,9 +27,8 @@ ROOT = Path(__file__).parents[1]
 END = time.monotonic() + 580
 PYTEST = [sys.executable, "-m", "pytest", "-q", "-m", "gpu and not course", "--tb=short"]
 JOB = [sys.executable, __file__, "--job"]
-#: For each library, a line that works only if it can use the GPU, and its contestants.
-LIBRARIES = {
-    "minnn": ("import minnn", ["minnn-fit", "minnn-loop"]),
+#: For each peer, a line that works only if it can use the GPU, and its contestants.
+PEERS = {
     "PyTorch": (
         "import torch; assert torch.ones(2, device='cuda').sum().item() == 2",
         ["torch", "torch-tuned", "torch-graph"],
@@ -84,7 +77,7 @@ def training(small: bool) -> None:
     sizes = ["--limit", "1000", "--epochs", "1"] if small else []
     check("minnn train --device cuda", [*MINNN, "train", "--device", "cuda", *sizes], 60)
     for model in ("mlp", "lenet"):
-        job = [*JOB, json.dumps(["seeded", model, 6 if small else 100])]
+        job = [*JOB, json.dumps([model, 6 if small else 100])]
         first, second = (check(f"{model}, run {n}", job, 60).rpartition("weights") for n in (1, 2))
         if first[1] and second[1]:
             same = PASSED if first[2] == second[2] else FAILED
@@ -98,7 +91,7 @@ def sanitizer(small: bool) -> None:
             continue
         # The libraries try calls that are allowed to fail, and those are no fault of a kernel's.
         options = ["--tool", tool, "--error-exitcode", "1", "--report-api-errors", "no"]
-        job = [*JOB, json.dumps(["seeded", "lenet", 4])]
+        job = [*JOB, json.dumps(["lenet", 4])]
         check(tool, ["compute-sanitizer", *options, *job], 40)
 
 
@@ -108,24 +101,18 @@ def ladder(small: bool) -> None:
 
 
 def race(small: bool) -> None:
-    results: dict[str, list[dict[str, float]]] = defaultdict(lambda: [{}])
-    for library, (_, names) in LIBRARIES.items():
-        if is_missing(library):
-            checks.append((f"the race: {library}", SKIPPED, "", "it cannot use this GPU"))
-            continue
-        output = check(f"the race: {library}", [*JOB, json.dumps(["race", names, small])], 80)
-        for line in output.splitlines():  # a process that ran out of time still gives some
-            if line.startswith("timed "):
-                _, workload, name, microseconds = line.split()
-                results[workload][0][name] = float(microseconds)
-    report(results, "cuda")
+    names = ["minnn-fit", "minnn-loop"]
+    for peer, (_, contestants) in PEERS.items():
+        if is_missing(peer):
+            checks.append((f"the race: {peer}", SKIPPED, "", "it cannot use this GPU"))
+        else:
+            names += contestants
+    options = ["--device", "cuda", "--epochs", "2", "--contestants", *names] + ["--small"] * small
+    print(check("the race", [sys.executable, "benchmarks/race.py", *options], 300))
 
 
-def is_missing(library: str) -> bool:
-    return run([sys.executable, "-c", LIBRARIES[library][0]], 30)[0] == FAILED
-
-
-# Jobs, each of which gets a process of its own
+def is_missing(peer: str) -> bool:
+    return run([PEERS_PYTHON, "-c", PEERS[peer][0]], 30)[0] == FAILED
 
 
 def seeded_job(model_name: str, steps: int) -> None:
@@ -143,23 +130,6 @@ def seeded_job(model_name: str, steps: int) -> None:
     print(f"{steps} steps in {time.perf_counter() - start:.1f} s, weights {digest}")
 
 
-def race_job(names: list[str], small: bool) -> None:
-    for workload, w in RACE.items():
-        w = dataclasses.replace(w, batch_size=2) if small else w
-        steps = 4 if small else min(60_000 // w.batch_size, 400)
-        data = load(w, steps * w.batch_size)
-        for name in names:
-            epoch, times = CONTESTANTS[name](w, *data, "cuda"), []
-            for _ in range(3):  # the first warms up
-                start = time.perf_counter()
-                epoch()
-                times.append(time.perf_counter() - start)
-            print(
-                f"timed {workload} {name} {1e6 * statistics.mean(times[1:]) / steps:.1f}",
-                flush=True,
-            )
-
-
 def main() -> int:
     parts = {part.__name__: part for part in (tests, training, sanitizer, ladder, race)}
     parser = argparse.ArgumentParser(description=__doc__)
@@ -167,7 +137,7 @@ def main() -> int:
     parser.add_argument("--job", type=json.loads, help=argparse.SUPPRESS)
     args = parser.parse_args()
     if args.job:
-        {"seeded": seeded_job, "race": race_job}[args.job[0]](*args.job[1:])
+        seeded_job(*args.job)
         return 0
     if "cuda" not in minnn.devices():
         sys.exit("there is no working GPU here; `minnn doctor` says why")

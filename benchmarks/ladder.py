@@ -8,12 +8,14 @@ On "sim" it checks small products and prints no times.
 import argparse
 import ast
 import math
+import subprocess
 from collections.abc import Callable
 from functools import partial
 from pathlib import Path
 
 import numpy as np
-from machine import print_table, seconds
+from machine import PEERS_PYTHON, print_table
+from products import gigaflops
 
 import minnn
 from minnn.backends import cuda as backend
@@ -38,24 +40,9 @@ def library_rung(each: int, parts: int, a: minnn.Tensor, b: minnn.Tensor) -> min
     return wrap(backend.matmul(a._array, b._array, rung=(each, parts)))
 
 
-def gigaflops(product: Callable, a, b, wait: Callable[[], None]) -> float:
-    operations = 2 * a.shape[0] * a.shape[1] * b.shape[1]
-    calls = 1 if operations > 1e10 else 5  # several short ones share the cost of waiting
-
-    def work() -> None:
-        for _ in range(calls):
-            product(a, b)
-        wait()
-
-    return calls * operations / seconds(work) / 1e9
-
-
-def cublas(a: np.ndarray, b: np.ndarray) -> float:
-    import torch
-
-    torch.set_float32_matmul_precision("highest")
-    operands = (torch.tensor(each, device="cuda") for each in (a, b))
-    return gigaflops(torch.matmul, *operands, torch.cuda.synchronize)
+def cublas(shapes: list[tuple[int, int, int]]) -> list[float]:
+    command = [PEERS_PYTHON, Path(__file__).with_name("products.py"), repr(shapes)]
+    return list(map(float, subprocess.check_output(command).split()))
 
 
 def main() -> None:
@@ -73,11 +60,11 @@ def main() -> None:
         "minnn's choice": minnn.matmul,
     }
     cells: dict[str, list[str]] = {name: [] for name in rungs}
-    for rows, inner, columns in shapes:
+    peers = cublas(shapes) if device == "cuda" and not args.alone else [None] * len(shapes)
+    for (rows, inner, columns), peer in zip(shapes, peers, strict=True):
         random = np.random.default_rng(0)
         a, b = (random.random(shape, np.float32) for shape in ((rows, inner), (inner, columns)))
         expected, operands = a @ b, [minnn.Tensor(each, device=device) for each in (a, b)]
-        peer = cublas(a, b) if device == "cuda" and not args.alone else None
         for name, product in rungs.items():
             np.testing.assert_allclose(product(*operands).to_host(), expected, 1e-4, err_msg=name)
             if device == "sim":

@@ -10,6 +10,8 @@ from collections.abc import Callable, Iterable, Sequence
 BLAS_PINS = ("OPENBLAS_CORETYPE", "OPENBLAS_L2_SIZE")
 ENVIRONMENT = {key: value for key, value in os.environ.items() if key not in BLAS_PINS}
 MINNN = [sys.executable, "-m", "minnn"]
+#: PyTorch and JAX may live in an environment of their own, with the CUDA libraries that they need.
+PEERS_PYTHON = os.environ.get("PEERS_PYTHON", sys.executable)
 
 
 def seconds(work: Callable[[], object], budget: float = 0.05) -> float:

@@ -4,10 +4,11 @@
 
 Prints microseconds per training step (the median of the timed epochs, after one to warm up), and
 the peers' times over minnn's: above 1, minnn is ahead. With several repeats, each time and each
-ratio is the median over the races. The GPU branches have not been run on hardware.
+ratio is the median over the races.
 """
 
 import argparse
+import dataclasses
 import json
 import statistics
 import subprocess
@@ -15,65 +16,67 @@ import sys
 import time
 from collections import defaultdict
 
-import floors
-from contestants import CONTESTANTS
-from machine import ENVIRONMENT, print_table
+from contestants import CONTESTANTS, ON_A_CPU, ON_A_GPU
+from machine import ENVIRONMENT, PEERS_PYTHON, print_table
 from workloads import RACE, VARIANTS, WORKLOADS, load
 
-Times = dict[str, float]  # microseconds per step, by contestant
+type Times = dict[str, float]  # microseconds per step, by contestant
 
 
-def measure(name: str, workload: str, device: str, epochs: int) -> dict[str, float]:
-    w = WORKLOADS[workload]
-    steps = (w.samples if device == "cpu" else 60_000) // w.batch_size
-    epoch = CONTESTANTS[name](w, *load(w, steps * w.batch_size), device)
-    seconds = []
-    for _ in range(1 + epochs):
-        start = time.perf_counter()
-        loss = epoch()
-        seconds.append(time.perf_counter() - start)
-    return {"us": 1e6 * statistics.median(seconds[1:]) / steps, "first": seconds[0], "loss": loss}
+def job(name: str, workloads: list[str], device: str, epochs: int, small: bool) -> None:
+    """Time one contestant, and print a line for each workload."""
+    for workload in workloads:
+        w = WORKLOADS[workload]
+        steps = w.samples // w.batch_size if device == "cpu" else w.steps_on_a_gpu
+        if small:
+            w, steps = dataclasses.replace(w, batch_size=2), 5
+        epoch, seconds = CONTESTANTS[name](w, *load(w, steps * w.batch_size), device), []
+        for _ in range(1 + epochs):
+            start = time.perf_counter()
+            loss = epoch()
+            seconds.append(time.perf_counter() - start)
+        microseconds = 1e6 * statistics.median(seconds[1:]) / steps
+        print("timed", workload, microseconds, seconds[0], loss, flush=True)
 
 
-def race(workload: str, names: list[str], device: str, epochs: int) -> Times:
-    print(workload, flush=True)
-    times = {}
+def race(workloads: list[str], names: list[str], *settings) -> dict[str, Times]:
+    times = defaultdict(dict)
     for name in names:
-        command = [sys.executable, __file__, "--job", json.dumps([name, workload, device, epochs])]
+        entered = [w for w in workloads if "jax" not in name or WORKLOADS[w].is_in_jax]
+        python = sys.executable if name.startswith("minnn") else PEERS_PYTHON
+        command = [python, __file__, "--job", json.dumps([name, entered, *settings])]
         done = subprocess.run(command, env=ENVIRONMENT, capture_output=True, text=True)
+        for line in done.stdout.splitlines():
+            if line.startswith("timed "):
+                workload, *figures = line.split()[1:]
+                times[workload][name], first, loss = map(float, figures)
+                print(f"{workload:17}{name:15}{times[workload][name]:9.0f} us/step   "
+                      f"first epoch {first:6.2f} s   last loss {loss:.3f}", flush=True)  # fmt: skip
         if done.returncode:
-            print(
-                f"  {name:14} failed: {(done.stderr.strip().splitlines() or ['killed'])[-1][:150]}"
-            )
-            continue
-        row = json.loads(done.stdout.splitlines()[-1])
-        print(f"  {name:14}{row['us']:10.0f} us/step   first epoch {row['first']:6.2f} s"
-              f"   last loss {row['loss']:.3f}", flush=True)  # fmt: skip
-        times[name] = row["us"]
+            print(name, "failed:", (done.stderr.strip().splitlines() or ["killed"])[-1][:150])
+            if name.startswith("minnn"):
+                sys.exit(1)
     return times
 
 
-def ratios(times: Times, device: str) -> dict[str, float]:
-    """Each minnn contestant, and each floor, against the fastest of each group of peers."""
-    peers = [name for name in times if not name.startswith(("minnn", "floor"))]
-    groups = {"the fastest PyTorch": [name for name in peers if name.startswith("torch")]}
-    groups |= {name: [name] for name in peers if name == "torch-tuned"}
-    groups |= {name: [name] for name in peers if name == "torch" and device == "cuda"}
-    if any(name.startswith("jax") for name in peers):
-        groups["the fastest peer"] = peers
+def ratios(times: Times) -> dict[str, float]:
+    """Each of minnn's compiled contestants against the fastest of each group of peers."""
+    peers = [name for name in times if not name.startswith("minnn")]
+    eager = [name for name in peers if name in ("torch", "torch-tuned", "torch-1-thread")]
+    groups = {"eager PyTorch": eager, "the fastest peer": peers if peers != eager else []}
     return {
         f"{name} against {label}": min(times[peer] for peer in group) / times[name]
         for label, group in groups.items()
-        for name in times
-        if group and name not in peers
+        for name in ("minnn-fit", "minnn-loop")
+        if group and name in times
     }
 
 
-def report(results: dict[str, list[Times]], device: str) -> None:
+def report(results: dict[str, list[Times]]) -> None:
     cells: dict[str, dict[str, list[float]]] = defaultdict(lambda: defaultdict(list))
     for workload, races in results.items():
         for times in races:
-            for label, value in (times | ratios(times, device)).items():
+            for label, value in (times | ratios(times)).items():
                 cells[label][workload].append(value)
 
     def cell(label: str, workload: str) -> str:
@@ -94,21 +97,21 @@ def main() -> None:
     parser.add_argument("--contestants", nargs="+", choices=CONTESTANTS)
     parser.add_argument("--epochs", type=int, default=3)
     parser.add_argument("--repeats", type=int, default=1)
-    parser.add_argument("--job", help=argparse.SUPPRESS)
+    parser.add_argument("--small", action="store_true", help="tiny batches, to try the script")
+    parser.add_argument("--job", type=json.loads, help=argparse.SUPPRESS)
     args = parser.parse_args()
     if args.job:
-        print(json.dumps(measure(*json.loads(args.job))))
+        job(*args.job)
         return
-    unsuited = "graph" if args.device == "cpu" else "thread"
-    names = args.contestants or [name for name in CONTESTANTS if unsuited not in name]
+    names = args.contestants or (ON_A_CPU if args.device == "cpu" else ON_A_GPU)
+    workloads = args.workloads or list(VARIANTS if args.variants else RACE)
+    # A CPU's speed drifts, so its rivals follow each other closely. A GPU is slow to open instead.
+    rounds = [[each] for each in workloads] if args.device == "cpu" else [workloads]
     results = defaultdict(list)
-    for _ in range(args.repeats):
-        for workload in args.workloads or (VARIANTS if args.variants else RACE):
-            entered = [name for name in names if workload in RACE or "jax" not in name]
-            if args.device != "cpu" or not floors.suits(WORKLOADS[workload]):
-                entered = [name for name in entered if "floor" not in name]
-            results[workload].append(race(workload, entered, args.device, args.epochs))
-    report(results, args.device)
+    for each in rounds * args.repeats:
+        for workload, times in race(each, names, args.device, args.epochs, args.small).items():
+            results[workload].append(times)
+    report(results)
 
 
 if __name__ == "__main__":

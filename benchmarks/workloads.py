@@ -4,9 +4,11 @@ import gzip
 import itertools
 from collections.abc import Callable
 from dataclasses import dataclass
-from importlib import resources
+from pathlib import Path
 
 import numpy as np
+
+DATASETS = Path(__file__).parents[1] / "datasets"
 
 #: What a contestant makes of a workload: it trains one epoch, and returns the mean loss.
 Epoch = Callable[[], float]
@@ -20,11 +22,24 @@ class Workload:
     batch_size: int
     optimizer: str  # "sgd" (momentum 0.9) or "adam"
     lr: float
-    samples: int  # rows in one timed epoch on the CPU; a GPU takes all 60,000
+    samples: int  # rows in one timed epoch on the CPU
 
     @property
     def takes_images(self) -> bool:
         return self.layers[0][0] == "Conv2d"
+
+    @property
+    def takes_text(self) -> bool:
+        return self.layers[0][0] == "GPT"
+
+    @property
+    def is_in_jax(self) -> bool:
+        return self in RACE.values() and not self.takes_text
+
+    @property
+    def steps_on_a_gpu(self) -> int:
+        """An epoch of MNIST, or 200 batches of text."""
+        return 200 if self.takes_text else min(60_000 // self.batch_size, 2_000)
 
 
 def conv(inputs: int, outputs: int, kernel: int, padding: int = 0, stride: int = 1) -> tuple:
@@ -60,6 +75,7 @@ RACE = {
         (conv(1, 32, 3), RELU, POOL, conv(32, 64, 3), RELU, POOL, FLATTEN, *dense(1600, 10)),
         128, "adam", 1e-3, 6_400,
     ),
+    "gpt": Workload((("GPT", 75, 64, 64, 4, 4),), 32, "adam", 1e-3, 1_600),
 }  # fmt: skip
 
 #: Other widths, depths, kernels, strides, batch sizes and layers. Only PyTorch races these.
@@ -99,15 +115,16 @@ WORKLOADS = RACE | VARIANTS
 
 
 def load(workload: Workload, rows: int) -> tuple[np.ndarray, np.ndarray]:
-    """Return the first training rows as float32 pixels in [0, 1] and int64 labels."""
+    """Pixels in [0, 1] and their labels, or stretches of text and the letters that come next."""
 
     def read(name: str, header: int) -> np.ndarray:
-        return np.frombuffer(
-            gzip.decompress((resources.files("minnn_datasets") / name).read_bytes()),
-            np.uint8,
-            offset=header,
-        )
+        content = gzip.decompress((DATASETS / name).read_bytes())
+        return np.frombuffer(content, np.uint8, offset=header)
 
+    if workload.takes_text:
+        _, codes = np.unique(read("plays.txt.gz", 0), return_inverse=True)
+        stretches = np.lib.stride_tricks.sliding_window_view(codes, workload.layers[0][2] + 1)
+        return stretches[::16][:rows, :-1].copy(), stretches[::16][:rows, 1:].copy()
     shape = (-1, 1, 28, 28) if workload.takes_images else (-1, 784)
     x = read("train-images-idx3-ubyte.gz", 16).reshape(shape)[:rows]
     y = read("train-labels-idx1-ubyte.gz", 8)[:rows]
