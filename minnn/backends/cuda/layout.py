@@ -46,25 +46,23 @@ def take_rows(x: DeviceArray, rows: DeviceArray) -> DeviceArray:
 
 @cuda.jit
 def scatter(table: Cells, rows: Cells, values: Cells, add: bool) -> None:
-    """Each thread owns one column and takes the rows in order.
+    """Each thread owns one column of every ``gridDim.y``-th row, and takes its values in order.
 
     So a row that is named twice needs no atomic add, whose order would vary from run to run.
     """
-    column = cuda.grid(1)
+    column, mine = cuda.grid(2)
     if column < table.shape[1]:
         for pick in range(rows.size):
-            row, value = rows[pick], values[pick, column]
-            if 0 <= row < table.shape[0]:
-                if add:
-                    table[row, column] += value
-                else:
-                    table[row, column] = value
+            row = rows[pick]
+            if 0 <= row < table.shape[0] and row & (cuda.gridDim.y - 1) == mine:
+                value = values[pick, column]
+                table[row, column] = table[row, column] + value if add else value
 
 
 def put_rows(private: DeviceArray, rows: DeviceArray, x: DeviceArray, add: bool) -> None:
-    table = _as_table(private)
-    grid = blocks(table.shape[1]) if rows.size else 0
-    private.runtime.launch(scatter, grid, THREADS, table, rows, _as_table(x), np.bool_(add))
+    table, arguments = _as_table(private), (rows, _as_table(x), np.bool_(add))
+    owners = 128 if rows.size > 128 else min(rows.size, 1)  # a power of two, so that & gives %
+    private.runtime.launch(scatter, (blocks(table.shape[1]), owners), THREADS, table, *arguments)
 
 
 def _as_table(x: DeviceArray) -> DeviceArray:
