@@ -1,6 +1,6 @@
 """Every public op, layer and optimizer, paired with the same work in PyTorch.
 
-Each generator yields (name, minnn's work, the peer's work), at a small and a large size.
+Each generator yields (name, minnn's work on "jit", the peer's work), at a small and a large size.
 """
 
 from collections.abc import Callable, Iterator
@@ -20,6 +20,7 @@ IMAGES = {"small": (3, 4, 11, 13), "large": (45, 12, 37, 41)}
 UNARY = "relu sigmoid tanh exp log abs sign sqrt square"
 BINARY = {"add": "add", "subtract": "sub", "hadamard": "mul", "divide": "div", "power": "pow",
           "maximum": "maximum", "minimum": "minimum"}  # fmt: skip
+tensor = partial(minnn.Tensor, device="jit")
 random = np.random.default_rng(0)
 
 
@@ -30,7 +31,7 @@ def values(*shape: int) -> np.ndarray:
 def both_ways(name: str, ours: Callable, theirs: Callable | None, *arrays) -> Iterator[Case]:
     """The forward pass alone and, where there is a gradient, forward and backward together."""
     forwards, backwards = [], []
-    for function, make in ((ours, minnn.Tensor), (theirs or ours, torch.tensor)):
+    for function, make in ((ours, tensor), (theirs or ours, torch.tensor)):
         constants = [make(array) for array in arrays]
         leaves = [make(array, requires_grad=array.dtype.kind == "f") for array in arrays]
         forwards.append(partial(function, *constants))
@@ -119,10 +120,11 @@ def ops(size: str) -> Iterator[Case]:
         "uniform": "rand",
         "normal": "randn",
     }.items():
-        yield name, partial(getattr(minnn, name), a.shape), partial(getattr(torch, theirs), a.shape)
+        ours = partial(getattr(minnn, name), a.shape, device="jit")
+        yield name, ours, partial(getattr(torch, theirs), a.shape)
     yield "bernoulli", partial(minnn.bernoulli, a.shape), lambda: torch.empty(a.shape).bernoulli_()
     yield "arange", partial(minnn.arange, a.size), partial(torch.arange, a.size)
-    yield "Tensor(array)", partial(minnn.Tensor, a), partial(torch.tensor, a)
+    yield "Tensor(array)", partial(tensor, a), partial(torch.tensor, a)
 
 
 def _reduce(name: str, axis: int | None, x):
@@ -144,7 +146,7 @@ def layers(size: str) -> Iterator[Case]:
         (images, "AvgPool2d", 3, 1, 1), (images, "BatchNorm2d", channels),
         (images, "LocalResponseNorm", 3),
     ]:  # fmt: skip
-        pair = (getattr(library, name)(*arguments) for library in (nn, torch.nn))
+        pair = getattr(nn, name)(*arguments).to_device("jit"), getattr(torch.nn, name)(*arguments)
         yield from both_ways(f"{name}({', '.join(map(str, arguments))})", *pair, x)
 
 
@@ -156,7 +158,7 @@ def optimizers(size: str) -> Iterator[Case]:
     ]:  # fmt: skip
         steps = []
         for make, library, more in (
-            (minnn.Tensor, optim, {}),
+            (tensor, optim, {}),
             (torch.tensor, torch.optim, {"fused": True}),
         ):
             pairs = [(make(w, requires_grad=True), make(w - 0.5)) for w in weights]
@@ -169,12 +171,3 @@ def _step(optimizer, pairs: list) -> None:
     for parameter, grad in pairs:
         parameter.grad = grad
     optimizer.step()
-
-
-def bare_numpy(size: str) -> Iterator[Case]:
-    """NumPy's own functions, without minnn: what an op that calls one cannot beat."""
-    a, b = values(*MATRICES[size]), values(*MATRICES[size])
-    for name in ["add", "maximum", "sqrt", "exp", "log", "log1p", "sign", "sum"]:
-        arrays = (a, b) if name in ("add", "maximum") else (a - 0.5 if name == "sign" else a,)
-        theirs = partial(getattr(torch, name), *map(torch.tensor, arrays))
-        yield f"np.{name}", partial(getattr(np, name), *arrays), theirs

@@ -1,4 +1,4 @@
-"""Time all of minnn on the CPU beside its peers, worst ratio first.
+"""Time all of minnn on "jit" beside its peers, worst ratio first.
 
     python benchmarks/everything.py [--only conv] [--worst 40]
 
@@ -32,7 +32,7 @@ def all_cases(folder: Path):
                 yield name, size, ours, theirs
 
 
-def timed(cases, only: str, worst: int | None = None, ours: str = "minnn") -> list[tuple]:
+def timed(cases, only: str, worst: int | None = None) -> list[tuple]:
     """Print the cases whose name contains ``only``, worst first, and return them."""
     results = []
     for name, size, *works in cases:
@@ -49,13 +49,11 @@ def timed(cases, only: str, worst: int | None = None, ours: str = "minnn") -> li
         for ratio, name, size, *pair in results
     ]
     if rows:
-        print_table(["ratio", "work", "size", f"{ours}, us", "peer, us"], rows[:worst])
+        print_table(["ratio", "work", "size", "minnn, us", "peer, us"], rows[:worst])
     return results
 
 
 def time_cases(only: str, worst: int | None) -> None:
-    import cases
-
     with tempfile.TemporaryDirectory() as folder:
         results = timed(all_cases(Path(folder)), only, worst)
     for size in ("small", "large"):
@@ -65,7 +63,6 @@ def time_cases(only: str, worst: int | None) -> None:
                 f"{sum(r >= 1 for r in ratios)} ahead, "
                 f"{sum(r < 0.5 for r in ratios)} over 2x behind"
             )
-    timed([(name, "large", *pair) for name, *pair in cases.bare_numpy("large")], only, ours="NumPy")
 
 
 def main() -> None:

@@ -11,7 +11,7 @@ import numpy as np
 import pandas as pd
 import safetensors.torch
 import torch
-from cases import Case, random, values
+from cases import Case, random, tensor, values
 from contestants import build
 from PIL import Image, ImageDraw
 from workloads import RACE
@@ -25,12 +25,12 @@ def inference(size: str) -> Iterator[Case]:
         workload, rows = RACE[name], {"small": 1, "large": 3000}[size]
         x = values(rows, *((1, 28, 28) if workload.takes_images else (784,)))
         y = random.integers(0, 10, rows)
-        ours, theirs = build(nn, workload), build(torch.nn, workload).eval()
+        ours, theirs = build(nn, workload).to_device("jit"), build(torch.nn, workload).eval()
         peer = partial(_torch_predict, theirs, torch.tensor(x))
-        yield f"predict({name})", partial(minnn.predict, ours, minnn.Tensor(x)), peer
+        yield f"predict({name})", partial(minnn.predict, ours, tensor(x)), peer
         yield (
             f"evaluate({name})",
-            partial(minnn.evaluate, ours, minnn.Tensor(x), minnn.Tensor(y)),
+            partial(minnn.evaluate, ours, tensor(x), tensor(y)),
             lambda peer=peer, y=torch.tensor(y): (peer().argmax(1) == y).float().mean().item(),  # noqa: B008
         )
 
@@ -61,7 +61,7 @@ def checkpoints(size: str, folder: Path) -> Iterator[Case]:
 def loaders(size: str, folder: Path) -> Iterator[Case]:
     rows = {"small": 150, "large": 42_000}[size]
     x, y = values(rows, 784), random.integers(0, 10, rows)
-    ours, theirs = (minnn.Tensor(x), minnn.Tensor(y)), (torch.tensor(x), torch.tensor(y))
+    ours, theirs = (tensor(x), tensor(y)), (torch.tensor(x), torch.tensor(y))
 
     def torch_parts(sizes):
         for picked in torch.randperm(rows).split(sizes):

@@ -1,8 +1,8 @@
 """The job of ``minnn train``, from start to test accuracy, in PyTorch or in JAX.
 
-    python benchmarks/peer_train.py torch|jax
+    python benchmarks/peer_train.py torch|jax|torch-lenet
 
-The network, the recipe and the data are those of minnn's default run.
+The network, the recipe and the data are those of minnn's default run, or of ``--model lenet``.
 """
 
 import gzip
@@ -11,7 +11,9 @@ from importlib import resources
 
 import numpy as np
 
-EPOCHS, BATCH, RATE, SMOOTHING = 3, 200, 0.6, 0.05
+LENET = sys.argv[-1] == "torch-lenet"
+EPOCHS, BATCH, RATE, DECAY = (10, 64, 0.05, 3e-4) if LENET else (3, 200, 0.6, 0)
+SMOOTHING = 0.05
 
 
 def read(prefix: str) -> tuple[np.ndarray, np.ndarray]:
@@ -40,14 +42,22 @@ def with_torch(x: np.ndarray, y: np.ndarray, x_test: np.ndarray) -> np.ndarray:
 
     torch.manual_seed(0)
     model = nn.Sequential(nn.Linear(784, 200), nn.ReLU(), nn.Linear(200, 10))
-    optimizer = torch.optim.SGD(model.parameters(), RATE, 0.9, nesterov=True, fused=True)
+    if LENET:
+        model = nn.Sequential(
+            nn.Unflatten(1, (1, 28, 28)), nn.Conv2d(1, 6, 5, padding=2), nn.ReLU(), nn.MaxPool2d(2),
+            nn.Conv2d(6, 16, 5), nn.ReLU(), nn.MaxPool2d(2), nn.Flatten(), nn.Dropout(0.2),
+            nn.Linear(400, 120), nn.ReLU(), nn.Linear(120, 84), nn.ReLU(), nn.Linear(84, 10),
+        ).to(memory_format=torch.channels_last)  # fmt: skip
+        for weight in list(model.parameters())[::2]:
+            nn.init.kaiming_uniform_(weight)
+    optimizer = torch.optim.SGD(model.parameters(), RATE, 0.9, 0, DECAY, nesterov=True, fused=True)
     for rate, rows in schedule(len(x)):
         optimizer.param_groups[0]["lr"] = rate
         optimizer.zero_grad()
         outputs, labels = model(torch.from_numpy(x[rows])), torch.from_numpy(y[rows])
         nn.functional.cross_entropy(outputs, labels, label_smoothing=SMOOTHING).backward()
         optimizer.step()
-    return model(torch.from_numpy(x_test)).detach().numpy()
+    return model.eval()(torch.from_numpy(x_test)).detach().numpy()
 
 
 def with_jax(x: np.ndarray, y: np.ndarray, x_test: np.ndarray) -> np.ndarray:
@@ -77,5 +87,5 @@ def with_jax(x: np.ndarray, y: np.ndarray, x_test: np.ndarray) -> np.ndarray:
 
 if __name__ == "__main__":
     (x, y), (x_test, y_test) = read("train"), read("t10k")
-    scores = {"torch": with_torch, "jax": with_jax}[sys.argv[1]](x, y, x_test)
+    scores = (with_jax if sys.argv[1] == "jax" else with_torch)(x, y, x_test)
     print(f"test accuracy {np.mean(scores.argmax(1) == y_test):.1%}")

@@ -43,6 +43,8 @@ def main() -> None:
     compare(imports, repeats=11)
     peers = {"the same in PyTorch": [*PEER, "torch"], "the same in JAX": [*PEER, "jax"]}
     compare({"minnn train": [*MINNN, "train"], **peers}, repeats=5)
+    lenet = {"minnn train --model lenet": [*MINNN, "train", "--model", "lenet"]}
+    compare(lenet | {"the same in PyTorch": [*PEER, "torch-lenet"]}, repeats=3)
     with tempfile.TemporaryDirectory() as folder:
         picture, saved = f"{folder}/digit.png", f"{folder}/run"
         image = Image.new("L", (200, 200), "white")

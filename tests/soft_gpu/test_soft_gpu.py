@@ -41,6 +41,7 @@ def test_a_missing_dependency_spoils_a_graph(monkeypatch):
     x, runtime = minnn.ones(3, device="cuda"), runtime_for("cuda")
     with runtime.recording() as record:
         (x + x).sum().exp()
+    runtime.copy_into(x._array, x.dtype.type(2))
     with pytest.warns(UserWarning, match="its results differed"):
         runtime.replayer(record)()
 
