@@ -79,7 +79,7 @@ def ops(size: str) -> Iterator[Case]:
     for name in ("mse_loss", "binary_cross_entropy", "binary_cross_entropy_with_logits"):
         yield from both_ways(name, getattr(minnn, name), getattr(F, name), a, b)
     for name in ("cross_entropy", "nll_loss"):
-        yield from both_ways(name, getattr(minnn, name), getattr(F, name), a, labels)
+        yield from both_ways(name, getattr(minnn, name), getattr(F, name), -a, labels)
     softplus = minnn.elementwise(lambda x: np.log1p(np.exp(x)), lambda x, y: 1 - np.exp(-y))
     others = {
         "cross_entropy(probabilities)": (minnn.cross_entropy, F.cross_entropy, a, b),
