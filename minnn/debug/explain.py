@@ -26,7 +26,7 @@ from minnn.functional import (
     sequences,
     statistics,
 )
-from minnn.ops import matmul, normalize
+from minnn.ops import layout, matmul, normalize
 from minnn.tensor import Tensor, apply
 
 type Make = Callable[..., Tensor]  # from lengths to a trainable tensor on the device
@@ -132,6 +132,8 @@ def _explanation(name: str) -> str:
         _backward(call())
     home = "minnn.optim." if name in OPTIMIZERS else "minnn.ops."
     ops = [code for code, module in functions.items() if module.startswith(home)]
+    if name != "to_device":  # backward hands each gradient to `move`, whatever the op
+        ops = [code for code in ops if code is not layout.move.__code__]
     primitives = [code for code, module in functions.items() if ".backends.cpu." in module]
     formula = [inspect.getdoc(PUBLIC[name]) or ""] if name in PUBLIC else []
     if name in OPTIMIZERS:

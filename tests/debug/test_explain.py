@@ -95,3 +95,10 @@ def test_the_numpy_matches_the_formula_symbol_for_symbol(name, formula, code, ca
     stated, _, rest = explained(name, capsys).partition("written once for every device")
     assert formula in stated
     assert code in rest
+
+
+def test_it_shows_only_the_code_of_the_op_itself(capsys):
+    minnn.explain("relu")
+    assert "def move" not in capsys.readouterr().out
+    minnn.explain("to_device")
+    assert "def move" in capsys.readouterr().out
