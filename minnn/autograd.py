@@ -43,7 +43,7 @@ class Node:
     def __init__(self, name: str, shape: Shape, inputs: Sequence[tuple[Node, Gradient]]) -> None:
         self.name, self.shape, self.time = name, shape, next(clock)
         self.parents = [parent for parent, _ in inputs]
-        self.gradients: list[Gradient] | None = [gradient for _, gradient in inputs]
+        self.grad_fns: list[Gradient] | None = [grad_fn for _, grad_fn in inputs]
 
 
 def backward(root: Node, root_grad: Array) -> Iterator[tuple[Node, Array]]:
@@ -51,13 +51,13 @@ def backward(root: Node, root_grad: Array) -> Iterator[tuple[Node, Array]]:
     grads = {root: root_grad}
     for node in reversed(topological_order(root)):
         grad = grads.pop(node)
-        for parent, gradient in zip(node.parents, node.gradients or [], strict=True):
-            term = unbroadcast(watched("backward", node.name, gradient)(grad), parent.shape)
+        for parent, grad_fn in zip(node.parents, node.grad_fns or [], strict=True):
+            term = unbroadcast(watched("backward", node.name, grad_fn)(grad), parent.shape)
             if parent in grads:  # a value that was used several times gets a term from each use
                 term = backend_for(term.device).map(np.add, grads[parent], term)
             grads[parent] = term
         if not node.leaf:
-            node.gradients = None  # this frees the arrays that the gradient functions refer to
+            node.grad_fns = None  # this frees the arrays that the gradient functions refer to
         yield node, grad
 
 
@@ -70,7 +70,7 @@ def topological_order(root: Node) -> list[Node]:
     found, unvisited = {root}, [root]
     while unvisited:
         node = unvisited.pop()
-        if node.gradients is None:
+        if node.grad_fns is None:
             raise RuntimeError(errors.GRAPH_FREED.format(node.name))
         new = set(node.parents) - found
         found |= new

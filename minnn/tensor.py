@@ -29,20 +29,24 @@ type Operand = Tensor | ArrayLike
 
 
 def apply(op: Op, *operands: Any, **options: Any) -> Tensor:
-    """Run ``op`` on the arrays of the tensors among ``operands``, and record it in the graph."""
+    """Run ``op`` on the arrays of the tensors among ``operands``, and record it in the graph.
+
+    An op is a function ``op(backend, *arrays)``. It returns its result, and for each operand a
+    *gradient function*, which ``backward`` will call later.
+    """
     name = op.__name__
     device = checks.same_device(name, *[x._array.device for x in operands if isinstance(x, Tensor)])
     arrays = [x._array if isinstance(x, Tensor) else x for x in operands]
-    value, gradients = watched("forward", name, op)(backend_for(device), *arrays, **options)
+    value, grad_fns = watched("forward", name, op)(backend_for(device), *arrays, **options)
     result = wrap(value)
     inputs = [
-        (x._node, gradient)
-        for x, gradient in zip(operands, gradients, strict=False)
+        (x._node, grad_fn)
+        for x, grad_fn in zip(operands, grad_fns, strict=False)
         if isinstance(x, Tensor) and x._node is not None  # only these need a gradient
     ]
     if inputs and recording.get():
         result._node = Node(name, value.shape, inputs)
-        result._node.value = _if_small(value)
+        result._node.value = _if_small(value)  # only for drawing the graph
     return result
 
 
@@ -78,9 +82,9 @@ class Tensor(TensorSpellings["Tensor"]):
         self._node: Node | None = None  # None unless a gradient is required
         self._grad: Tensor | None = None
         self._spent = False  # on a gradient: whether an optimizer has already stepped with it
-        self._in_forward = running_layer.get() is not None  # see Layer.state_dict
+        self._in_forward = running_layer.get() is not None  # then it is not a layer's state
         # The last three are explained under "Writing", below.
-        self._in_model = False
+        self._in_model = False  # whether it is a weight or a gradient
         self._origin: Origin | None = None
         self._view_of: weakref.ref[Tensor] | None = None
 
@@ -119,17 +123,19 @@ class Tensor(TensorSpellings["Tensor"]):
         else:
             raise errors.not_one_element("backward", self.shape, "pass gradient=")
         for node, grad in autograd.backward(self._node, start):
-            node.grad = _if_small(grad)
+            node.grad = _if_small(grad)  # only for drawing the graph
             if node.owner is not None and (owner := node.owner()) is not None:
                 owner._add_grad(grad)
 
     def _add_grad(self, grad: Array) -> None:
+        """Gradients add up in ``.grad`` until ``zero_grad`` clears it."""
         before = self._grad
         self._grad = wrap(layout.move(grad, self._array.device))  # its layer may have moved since
         self._grad._in_model = True
         if before is not None:
-            self._grad._array, self._grad._spent = (self._grad + before)._array, before._spent
-            before._origin = Origin(self._grad, None, as_tensor)  # so that a late write raises
+            self._grad._array = (self._grad + before)._array
+            self._grad._spent = before._spent
+            before._origin = Origin(self._grad, None, as_tensor)  # writing to the old .grad raises
 
     @property
     def requires_grad(self) -> bool:
@@ -234,7 +240,7 @@ class Tensor(TensorSpellings["Tensor"]):
         return self._read().item()
 
     def numpy(self) -> NDArray[Any]:
-        """Return a copy as a NumPy array. The tensor must be on the host."""
+        """Return a copy as a NumPy array. The tensor must be on the host, which is ``"cpu"``."""
         if self.device != "cpu":
             raise DeviceError(
                 f"NumPy cannot read a tensor on '{self.device}': call to_host() first, "
@@ -366,6 +372,7 @@ class Tensor(TensorSpellings["Tensor"]):
     # is a `_view_of`, so that a write such as `x[0][1] = 5` can raise, and not get lost.
 
     def _piece(self, piece: Tensor, put_back: Callable[[Tensor], Tensor]) -> Tensor:
+        """Return ``piece``, with a note of where it came from, in case it is written to."""
         if self._in_model or self._origin is not None or self._is_leaf():
             piece._origin = Origin(self, self._array, put_back)
         else:
@@ -402,7 +409,7 @@ class Tensor(TensorSpellings["Tensor"]):
         return self._in_own_type(name, value)
 
     def _assign(self, name: str, result: Tensor) -> Self:
-        """Every write ends here: the tensor keeps its identity and takes the result's array."""
+        """A user's write ends here: the tensor keeps its identity, and takes the result's array."""
         if self._is_view():
             raise RuntimeError(
                 f"{name}: this tensor was taken from another (by indexing, reshape, transpose or "

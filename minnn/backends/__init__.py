@@ -1,4 +1,8 @@
-"""Where the numbers are computed. Each device has a *backend*, which ``interface.py`` describes."""
+"""Where the numbers are computed. Each device has a *backend*, which ``interface.py`` describes.
+
+The *host* is Python's own memory, which ``"cpu"`` computes in. The other devices keep their arrays
+apart from it, and compute with *kernels*, which are compiled functions.
+"""
 
 import functools
 import importlib

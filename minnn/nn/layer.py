@@ -46,7 +46,7 @@ class Layer(LayerSpellings):
 
     #: Whether dropout and batch norm behave as in training. See ``train`` and ``eval``.
     training = True
-    _declared: frozenset[str] | None = None  # see state_dict
+    _declared: frozenset[str] | None = None  # what it held before its first call
     _switching = False  # see train
     _options: tuple[str, ...] = ()  # the settings of a layer that has no __init__ of its own
 
@@ -68,6 +68,7 @@ class Layer(LayerSpellings):
         raise NotImplementedError(f"{type(self).__name__} needs a forward(self, x) method")
 
     def __call__(self, *inputs: Any, **options: Any) -> Any:
+        # The last line does the work. The rest keeps what forward stores out of `state_dict`.
         if self._declared is None:
             vars(self)["_declared"] = frozenset(name for name, _ in self._contents())
         for x in inputs:

@@ -11,13 +11,14 @@ def cross_entropy(backend: Backend, logits: Array, target: Array) -> Result:
 
     A row of ``logits`` holds a raw score for each class, and a row of ``target`` a probability for
     each. With p = softmax(logits), the gradient of a row's loss comes to just p - target.
+    The mean divides that by the number of rows.
     """
-    log_p = backend.softmax(logits, 1, 1.0, log=True)
+    log_p = backend.softmax(logits, axis=1, beta=1.0, log=True)
     y, (_, for_target) = nll_loss(backend, log_p, target)
     rows = logits.dtype.type(logits.shape[0])
 
     def for_logits(grad: Array) -> Array:
-        total = backend.reduce(np.add, target, (1,))  # 1, unless the user's targets are weighted
+        total = backend.reduce(np.add, target, (1,))  # each row's sum, which is 1 for labels
         return backend.map(
             lambda g, log_p, target, total, rows: g * (np.exp(log_p) * total - target) / rows,
             grad, log_p, target, total, rows,

@@ -19,7 +19,8 @@ from minnn.tensor import Operand, Tensor, as_tensor, wrap
 
 
 class Rule(NamedTuple):
-    """One update: ``formula(weight, grad, *state, *settings)`` is the new weight and state."""
+    """One update: ``formula(weight, grad, *state, *settings)`` gives the new weight, and then
+    the new state if it keeps any."""
 
     formula: Formula
     state: tuple[str, ...]  # the names of the arrays that it keeps for each parameter
@@ -76,7 +77,8 @@ class Optimizer:
             slope = backend.map(decayed, slope, weight, weight.dtype.type(rule.weight_decay))
         update = watched("update", type(self).__name__, backend.update)
         new = update(rule.formula, weight, slope, self._state_of(parameter, rule), rule.settings)
-        parameter._array, self._state[parameter], grad._spent = new[0], new[1:], True
+        parameter._array, *self._state[parameter] = new  # this is where the model learns
+        grad._spent = True
 
     def _state_of(self, parameter: Tensor, rule: Rule) -> list[Array]:
         """The state starts at zero, and follows its parameter to any device."""
@@ -89,7 +91,7 @@ class Optimizer:
         grads = {each: each._grad for each in self.params if each._grad is not None}
         if not grads:
             raise RuntimeError(errors.NO_GRADIENTS)
-        if any(grad._spent for grad in grads.values()):
+        if any(grad._spent for grad in grads.values()):  # zero_grad() was forgotten
             raise RuntimeError(errors.SPENT_GRADIENTS)
         return grads
 

@@ -31,6 +31,7 @@ def reduce(combine: np.ufunc, x: Array, axes: Shape) -> Array:
 
 @quietly
 def softmax(x: Array, axis: int, beta: float, log: bool) -> Array:
+    """exp(beta * x) over its sum along ``axis``, or the logarithm of that."""
     # Shifting all the scores changes nothing on paper. With the largest at 0, exp cannot overflow.
     z = beta * (x - reduce(np.maximum if beta >= 0 else np.minimum, x, (axis,)))
     total = reduce(np.add, np.exp(z), (axis,))
@@ -42,7 +43,7 @@ def update(
     formula: Formula, weight: Array, grad: Array, state: Sequence[Array], settings: Sequence[Any]
 ) -> list[Array]:
     new = formula(weight, grad, *state, *settings)
-    return [np.asarray(each) for each in (new if state else [new])]
+    return [np.asarray(each) for each in (new if state else [new])]  # no state, so no tuple
 
 
 def one_hot(labels: Array, classes: int, dtype: np.dtype[Any], error: Exception) -> Array:
