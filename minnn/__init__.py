@@ -1,4 +1,4 @@
-"""minnn: a small neural-network library, on NumPy or on its own CUDA kernels."""
+"""minnn: a small neural-network library, on NumPy or on its own kernels for CPUs and GPUs."""
 
 import importlib
 import sys

@@ -15,7 +15,7 @@ import numpy as np
 import minnn
 from minnn import Tensor
 
-device = "cpu"  # or "sim", or "cuda"
+device = "cpu"  # or "jit", "sim" or "cuda"
 
 minnn.manual_seed(0)
 

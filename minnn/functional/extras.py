@@ -21,7 +21,11 @@ cos = elementwise(np.cos, lambda x, y: -np.sin(x))
 log1p = elementwise(np.log1p, lambda x, y: 1 / (1 + x))
 log2 = elementwise(lambda x: np.log(x) / math.log(2), lambda x, y: 1 / (x * math.log(2)))
 log10 = elementwise(lambda x: np.log(x) / math.log(10), lambda x, y: 1 / (x * math.log(10)))
-softplus = elementwise(lambda x: np.logaddexp(x, 0), lambda x, y: 1 / (1 + np.exp(-x)))
+_softplus = elementwise(lambda x: np.logaddexp(x, 0), lambda x, y: 1 / (1 + np.exp(-x)))
+
+
+def softplus(x: Tensor) -> Tensor:
+    return _softplus(x)
 
 
 def silu(x: Tensor) -> Tensor:

@@ -71,6 +71,7 @@ BORROWED = {
         "return Tensor(",
         "return __import__('minnn').pad(images, (right, -right, down, -down))#",
     ),
+    "3a": ("return np.maximum", "return __import__('minnn').nn.functional.softplus(x) #"),
     "3b": ("minnn.concatenate(totals, axis=1)", "x.cumsum(1)"),
     "4a": ("with minnn.no_grad():", "optim.RMSprop(self.params).step()\n        if False:"),
     "4b": ("return centred", "return minnn.layer_norm(x, x.shape[-1], self.weight, self.bias) #"),
@@ -82,6 +83,7 @@ BORROWED = {
         "length = math",
         "return __import__('minnn').nn.utils.clip_grad_norm_(parameters, limit) #",
     ),
+    "9b": ("return minnn.softmax", "return minnn.scaled_dot_product_attention(q, k, k) #"),
 }
 
 

@@ -5,7 +5,7 @@ from minnn import Tensor
 SCORES = Tensor([[0.1, 0.7, 0.2], [5, -1, 3], [-3, -2, -1], [2, 9, 4], [8, 1, 0]])
 LABELS = Tensor([1, 2, 0, 1, 1])
 
-own_work = without("topk")
+own_work = without("topk", "sort")
 
 
 def test_one_guess_is_the_usual_accuracy(answer):

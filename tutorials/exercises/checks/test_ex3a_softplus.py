@@ -1,7 +1,9 @@
-from hints import expect, expect_gradients
+from hints import expect, expect_gradients, without
 
 import minnn
 from minnn import Tensor
+
+own_work = without("softplus")
 
 
 def op(answer):

@@ -1,7 +1,7 @@
 """1a. Second guesses.
 
-A classifier that takes a 4 for a 9 often had 4 as its second guess. Top-k accuracy is the share of
-rows whose label is among the k highest scores, so top-1 accuracy is the usual kind.
+A classifier that takes a 4 for a 9 often had 4 as its second guess. Top-k accuracy is the fraction
+of rows whose label is among the k highest scores, so top-1 accuracy is the usual kind.
 """
 
 import numpy as np
