@@ -223,7 +223,7 @@ minnn.predict(model, Tensor([encode(line)]))
 figure, axes = plt.subplots(2, heads, figsize=(11, 6), layout="constrained")
 for (block, head), ax in np.ndenumerate(axes):
     ax.imshow(model.blocks[block].attention.weights[0, head].numpy(), cmap="Blues", vmin=0, vmax=1)
-    ax.set_xticks(range(len(line)), line, fontsize=8)
+    ax.set_xticks(range(len(line)), line, fontsize=8, va="baseline", y=-0.04)
     ax.set_yticks(range(len(line)), line, fontsize=8)
     ax.tick_params(length=0)
     ax.set_title(f"block {block}, head {head}")

@@ -1,4 +1,4 @@
-"""What one column of a table holds: numbers, a few labels, or something a network cannot take."""
+"""What each column of a table holds: numbers, a few labels, or something a network cannot take."""
 
 import re
 import unicodedata
@@ -9,6 +9,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
+from minnn.data.recipe import Recipe
 from minnn.data.sheet import NO_VALUE, Sheet, is_number, tidy
 
 FEW = 50  # the most values that a text column may have and still be encoded unasked
@@ -112,12 +113,66 @@ class Text:
         return Column(np.array(values)[self.codes])
 
 
+def read_columns(sheet: Sheet, recipe: Recipe, named: bool, follows: bool) -> dict[str, Column]:
+    """The inputs and the target. One error reports every column that cannot be used."""
+    position, goal = {name: at for at, name in enumerate(recipe.names)}, recipe.target
+    wanted = {name: position[name] for name in [*recipe.inputs, goal] if name is not None}
+    as_text = {position[name] for name in position.keys() & {*recipe.categorical, *recipe.labels}}
+    cells = sheet.read(set(wanted.values()), as_text, recipe.dtype)
+    _refuse_totals(sheet, cells, as_text)
+    unnamed = named and recipe.inputs[0] in ("column 0", "Unnamed: 0") and len(recipe.inputs) > 1
+    if unnamed and not follows and _are_row_numbers(cells[wanted[recipe.inputs[0]]]):
+        del wanted[recipe.inputs.pop(0)]
+    columns, unusable = {}, {}
+    for name, at in wanted.items():
+        values, categorical = cells.pop(at), name in recipe.categorical
+        try:
+            if isinstance(values, np.ndarray):
+                whole = name == goal and (values % 1 == 0).all()
+                column = Column(values.astype(np.int64) if whole else values)
+            elif name in recipe.labels:
+                column = Text(values, sheet.lines).as_labels(recipe.labels[name], categorical)
+            elif follows:
+                column = Text(values, sheet.lines).as_numbers(sheet.decimal)
+            else:
+                most = len(values) if name == goal else FEW
+                column = Text(values, sheet.lines).as_found(sheet.decimal, categorical, most)
+            if name != goal or column.values.dtype.kind == "f":  # int64 targets stay int64
+                _check_fits(column.values, recipe.dtype, sheet.lines)
+            columns[name] = column
+        except UnusableError as reason:
+            unusable[name] = str(reason)
+    gaps = {
+        name: f"has no value in {gap.sum()} of its cells, first on line {sheet.lines[gap.argmax()]}"
+        for name, column in columns.items()
+        if recipe.missing == "error" or (recipe.missing == "fill" and name == goal)
+        if (gap := column.gaps).any()
+    }
+    faults = [f"  {name!r} {fault}" for name, fault in (unusable | gaps).items()]
+    if not faults:
+        return columns
+    if len(faults) > 12:
+        faults[10:] = [f"  and {len(faults) - 10} more"]
+    if not follows and (to_drop := [name for name in unusable if name != goal]):
+        faults.append(f"To leave out the columns that cannot be read, add drop={to_drop}.")
+    if goal in gaps:
+        faults.append("To leave out the rows with empty cells, pass missing='drop'.")
+    elif gaps:
+        faults.append(
+            "For the empty cells, pass missing='fill' to put in the column's mean (for text, "
+            "no category), or missing='drop' to leave out their rows."
+        )
+    if any(columns[name].labels for name in gaps):
+        faults.append("If NA or ? is a label there, name the column in categorical=.")
+    raise ValueError("\n".join(["some columns cannot be used as they are.", *faults]))
+
+
 def _plain(label: str) -> str:
     """What is left of a label without its case and a final full stop."""
     return unicodedata.normalize("NFKC", label).lower().rstrip(".")
 
 
-def check_fits(values: NDArray[Any], dtype: np.dtype[Any], lines: Sequence[int]) -> None:
+def _check_fits(values: NDArray[Any], dtype: np.dtype[Any], lines: Sequence[int]) -> None:
     if (changed := _changed_by(dtype, values)).any():
         wider = "" if _changed_by(np.dtype(float), values).any() else " (dtype='float64' can)"
         line = lines[int(changed.argmax())]
@@ -137,13 +192,13 @@ def _changed_by(dtype: np.dtype[Any], values: NDArray[Any]) -> NDArray[np.bool_]
     return np.asarray(large & ((stored != values) | (np.abs(values) >= 2**53)))
 
 
-def are_row_numbers(cells: Any) -> bool:
+def _are_row_numbers(cells: Any) -> bool:
     """Pandas and R keep each row's number when rows are shuffled or left out."""
     whole = isinstance(cells, np.ndarray) and ((cells >= 0) & (cells % 1 == 0)).all()
     return bool(whole and np.diff(np.sort(cells)).all())
 
 
-def refuse_totals(sheet: Sheet, cells: dict[int, Any], as_text: set[int]) -> None:
+def _refuse_totals(sheet: Sheet, cells: dict[int, Any], as_text: set[int]) -> None:
     """A spreadsheet's last row often adds up the others, and is no sample."""
     numbers = [values for values in cells.values() if isinstance(values, np.ndarray)]
     start, is_total = sheet.last[0], False

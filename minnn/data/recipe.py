@@ -13,6 +13,10 @@ from minnn.data.sheet import Sheet, tidy
 type Key = str | int  # a column's name or position
 
 
+# For each set of input columns, the files that had it, and the numbers that each gave out.
+_earlier: dict[frozenset[str], dict[Path, dict[str, int]]] = {}
+
+
 @dataclass
 class Recipe:
     """How a file becomes a table. ``like=`` follows it for another file."""
@@ -31,6 +35,44 @@ class Recipe:
         """A column of numbers is one feature, and a column of text has one for each label."""
         endings = {name: [f"={label}" for label in labels] for name, labels in self.labels.items()}
         return [name + ending for name in self.inputs for ending in endings.get(name, [""])]
+
+    def follow(self, like: Recipe) -> None:
+        """Take over the features of ``like``, if this file can supply them."""
+        if self.target not in (None, like.target):
+            raise ValueError(
+                f"the target is {self.target!r}, but that of like= is {like.target!r}. "
+                "Name the same column or, if this file lacks it, pass target=None"
+            )
+        if absent := [name for name in like.inputs if name not in self.inputs]:
+            raise ValueError(
+                f"like= needs the columns {absent[:10]}, which are absent or dropped. "
+                f"This file begins with {self.names[:10]}; name its columns as in the other file"
+            )
+        if numeric := sorted(self.categorical & like.means.keys()):
+            raise ValueError(
+                f"like= has numbers in {numeric}; pass categorical= for that table too"
+            )
+        self.inputs, self.categorical = like.inputs, like.categorical
+        self.labels, self.means = like.labels, like.means
+
+    def compare_with_earlier(self, path: Path, named: bool) -> None:
+        """Refuse a test file whose numbers would mean something else than its training file's."""
+        classes = self.labels.get(self.target or "", [])
+        numbers = {f"the class {label!r}": at for at, label in enumerate(classes)}
+        for at, name in enumerate(self.features):
+            if named or name not in self.means:  # without names, only labels relate two files
+                numbers[f"the feature {name!r}"] = at
+        files = _earlier.setdefault(frozenset(self.inputs), {})
+        for other, theirs in list(files.items()):
+            for what, number in numbers.items():
+                if other != path and theirs.get(what, number) != number:
+                    raise ValueError(
+                        f"{what} would be number {number}, but is number {theirs[what]} in "
+                        f"{other}, which has the same columns. Read the training file first, and "
+                        "pass its table as like= for the other. If the files are unrelated, pass "
+                        "like=False"
+                    )
+        files[path] = numbers
 
 
 def column_names(
@@ -80,44 +122,3 @@ def name_of(key: Key, names: list[str]) -> str:
 
 def names_of(keys: Key | Iterable[Key], names: list[str]) -> set[str]:
     return {name_of(key, names) for key in ([keys] if isinstance(keys, str | int) else keys)}
-
-
-def follow(recipe: Recipe, like: Recipe) -> None:
-    """Take over the features of ``like``, if this file can supply them."""
-    if recipe.target not in (None, like.target):
-        raise ValueError(
-            f"the target is {recipe.target!r}, but that of like= is {like.target!r}. "
-            "Name the same column or, if this file lacks it, pass target=None"
-        )
-    if absent := [name for name in like.inputs if name not in recipe.inputs]:
-        raise ValueError(
-            f"like= needs the columns {absent[:10]}, which are absent or dropped. "
-            f"This file begins with {recipe.names[:10]}; name its columns as in the other file"
-        )
-    if numeric := sorted(recipe.categorical & like.means.keys()):
-        raise ValueError(f"like= has numbers in {numeric}; pass categorical= for that table too")
-    recipe.inputs, recipe.categorical = like.inputs, like.categorical
-    recipe.labels, recipe.means = like.labels, like.means
-
-
-# For each set of input columns, the files that had it, and the numbers that each gave out.
-_earlier: dict[frozenset[str], dict[Path, dict[str, int]]] = {}
-
-
-def compare_with_earlier(path: Path, recipe: Recipe, named: bool) -> None:
-    """Refuse a test file whose numbers would mean something else than its training file's."""
-    classes = recipe.labels.get(recipe.target or "", [])
-    numbers = {f"the class {label!r}": at for at, label in enumerate(classes)}
-    for at, name in enumerate(recipe.features):
-        if named or name not in recipe.means:  # without names, only labels relate two files
-            numbers[f"the feature {name!r}"] = at
-    files = _earlier.setdefault(frozenset(recipe.inputs), {})
-    for other, theirs in list(files.items()):
-        for what, number in numbers.items():
-            if other != path and theirs.get(what, number) != number:
-                raise ValueError(
-                    f"{what} would be number {number}, but is number {theirs[what]} in {other}, "
-                    "which has the same columns. Read the training file first, and pass its table "
-                    "as like= for the other. If the files are unrelated, pass like=False"
-                )
-    files[path] = numbers

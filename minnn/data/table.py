@@ -1,7 +1,6 @@
 """``load_csv``: a table of examples, as tensors."""
 
 import csv
-import os
 from collections.abc import Iterable
 from dataclasses import dataclass, field
 from pathlib import Path
@@ -10,25 +9,10 @@ from typing import Any, Literal
 import numpy as np
 from numpy.typing import DTypeLike, NDArray
 
-from minnn.data.columns import (
-    FEW,
-    Column,
-    Text,
-    UnusableError,
-    are_row_numbers,
-    check_fits,
-    refuse_totals,
-)
-from minnn.data.recipe import (
-    Key,
-    Recipe,
-    column_names,
-    compare_with_earlier,
-    follow,
-    name_of,
-    names_of,
-)
+from minnn.data.columns import Column, read_columns
+from minnn.data.recipe import Key, Recipe, column_names, name_of, names_of
 from minnn.data.sheet import Sheet
+from minnn.paths import FileName, as_path
 from minnn.tensor import Tensor, wrap
 
 MAX_VALUES = 2**30  # in the 0/1 features
@@ -49,7 +33,7 @@ class Table:
 
 
 def load_csv(
-    path: str | os.PathLike[str],
+    path: FileName,
     target: Key | None,
     *,
     like: Table | Literal[False] | None = None,
@@ -91,7 +75,7 @@ def load_csv(
         if not valid:
             raise ValueError(f"load_csv: {option} must be {expected}, got {value!r}")
     try:
-        with Path(path).expanduser().open(encoding=encoding) as file:
+        with as_path(path).open(encoding=encoding) as file:
             sheet = Sheet(file, skip_lines, separator, decimal)
             given = sheet.take_header(header, [target, *(theirs.names if theirs else [])])
             names = column_names(sheet, given, target, theirs)
@@ -102,11 +86,11 @@ def load_csv(
                 raise ValueError("drop= must leave the target and at least one other column")
             recipe = Recipe(names, goal, inputs, names_of(categorical, names), missing, kind)
             if theirs:
-                follow(recipe, theirs)
-            columns = _read_columns(sheet, recipe, named=bool(given), follows=bool(theirs))
+                recipe.follow(theirs)
+            columns = read_columns(sheet, recipe, named=bool(given), follows=bool(theirs))
         table = _assemble(columns, recipe, np.asarray(sheet.lines), model)
         if like is None:
-            compare_with_earlier(Path(file.name).resolve(), recipe, named=bool(given))
+            recipe.compare_with_earlier(Path(file.name).resolve(), named=bool(given))
         return table
     except UnicodeError:
         raise ValueError(
@@ -116,60 +100,6 @@ def load_csv(
         ) from None
     except (ValueError, csv.Error) as error:
         raise ValueError(f"load_csv: {path}: {error}") from None
-
-
-def _read_columns(sheet: Sheet, recipe: Recipe, named: bool, follows: bool) -> dict[str, Column]:
-    """The inputs and the target. One error reports every column that cannot be used."""
-    position, goal = {name: at for at, name in enumerate(recipe.names)}, recipe.target
-    wanted = {name: position[name] for name in [*recipe.inputs, goal] if name is not None}
-    as_text = {position[name] for name in position.keys() & {*recipe.categorical, *recipe.labels}}
-    cells = sheet.read(set(wanted.values()), as_text, recipe.dtype)
-    refuse_totals(sheet, cells, as_text)
-    unnamed = named and recipe.inputs[0] in ("column 0", "Unnamed: 0") and len(recipe.inputs) > 1
-    if unnamed and not follows and are_row_numbers(cells[wanted[recipe.inputs[0]]]):
-        del wanted[recipe.inputs.pop(0)]
-    columns, unusable = {}, {}
-    for name, at in wanted.items():
-        values, categorical = cells.pop(at), name in recipe.categorical
-        try:
-            if isinstance(values, np.ndarray):
-                whole = name == goal and (values % 1 == 0).all()
-                column = Column(values.astype(np.int64) if whole else values)
-            elif name in recipe.labels:
-                column = Text(values, sheet.lines).as_labels(recipe.labels[name], categorical)
-            elif follows:
-                column = Text(values, sheet.lines).as_numbers(sheet.decimal)
-            else:
-                most = len(values) if name == goal else FEW
-                column = Text(values, sheet.lines).as_found(sheet.decimal, categorical, most)
-            if name != goal or column.values.dtype.kind == "f":  # int64 targets stay int64
-                check_fits(column.values, recipe.dtype, sheet.lines)
-            columns[name] = column
-        except UnusableError as reason:
-            unusable[name] = str(reason)
-    gaps = {
-        name: f"has no value in {gap.sum()} of its cells, first on line {sheet.lines[gap.argmax()]}"
-        for name, column in columns.items()
-        if recipe.missing == "error" or (recipe.missing == "fill" and name == goal)
-        if (gap := column.gaps).any()
-    }
-    faults = [f"  {name!r} {fault}" for name, fault in (unusable | gaps).items()]
-    if not faults:
-        return columns
-    if len(faults) > 12:
-        faults[10:] = [f"  and {len(faults) - 10} more"]
-    if not follows and (to_drop := [name for name in unusable if name != goal]):
-        faults.append(f"To leave out the columns that cannot be read, add drop={to_drop}.")
-    if goal in gaps:
-        faults.append("To leave out the rows with empty cells, pass missing='drop'.")
-    elif gaps:
-        faults.append(
-            "For the empty cells, pass missing='fill' to put in the column's mean (for text, "
-            "no category), or missing='drop' to leave out their rows."
-        )
-    if any(columns[name].labels for name in gaps):
-        faults.append("If NA or ? is a label there, name the column in categorical=.")
-    raise ValueError("\n".join(["some columns cannot be used as they are.", *faults]))
 
 
 def _assemble(
@@ -202,7 +132,5 @@ def _assemble(
 
 
 def _mean(values: NDArray[Any]) -> float:
-    mean = values.mean(dtype=float)
-    return float(
-        np.nanmean(values, dtype=float) if np.isnan(mean) else mean
-    )  # nanmean is far slower
+    mean = values.mean(dtype=float)  # nanmean is far slower, so it is only for gaps
+    return float(np.nanmean(values, dtype=float) if np.isnan(mean) else mean)

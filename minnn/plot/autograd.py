@@ -4,22 +4,23 @@ import heapq
 import itertools
 from collections import defaultdict
 from collections.abc import Mapping
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import numpy as np
+from matplotlib.figure import Figure
+from matplotlib.patches import FancyArrowPatch, Rectangle
+from matplotlib.path import Path
 
 from minnn.autograd import Node
 from minnn.backends.interface import Array
 from minnn.plot.canvas import literal, new_figure
 from minnn.tensor import Tensor, wrap
 
-if TYPE_CHECKING:
-    from matplotlib.figure import Figure
-
 MOST_NODES = 60
 MOST_NUMBERS = 4
 # Lengths are in points, and the text is monospaced, so a box's size follows from its letters.
-FONT, LETTER, LINE, PADDING, GAP = 9, 5.5, 11.5, 5, 24
+FONT: dict[str, Any] = {"family": "monospace", "size": 9}
+LETTER, LINE, PADDING, GAP = 5.5, 11.5, 5, 24
 
 #: A place in a row: a node's box, or an arrow (user, which input, row) that passes through.
 Slot = Node | tuple[Node, int, int]
@@ -34,9 +35,6 @@ def graph(tensor: Tensor, names: Mapping[str, Tensor] | None = None) -> Figure:
     ``{"w": w}`` or ``dict(model.named_parameters())``. Inputs that need no gradient are not part
     of the graph. Of a large graph, the 60 nodes nearest the result are drawn.
     """
-    from matplotlib.patches import FancyArrowPatch, Rectangle
-    from matplotlib.path import Path
-
     if not isinstance(tensor, Tensor) or tensor._node is None:
         raise ValueError(
             "plot.graph: there is no graph to draw. Pass a tensor that was computed, outside "
@@ -68,15 +66,7 @@ def graph(tensor: Tensor, names: Mapping[str, Tensor] | None = None) -> Figure:
         for number, line in enumerate(texts[node]):
             y = bottoms[depth] + heights[depth] - PADDING - LINE * (number + 0.5)
             weight = "normal" if number else "bold"
-            ax.text(
-                corner[0] + PADDING,
-                y,
-                line,
-                va="center",
-                family="monospace",
-                size=FONT,
-                weight=weight,
-            )
+            ax.text(corner[0] + PADDING, y, line, va="center", weight=weight, **FONT)
     for user, position, slots in arrows:
         depth = depths[user]
         port = x[user] + widths[user] * ((position + 1) / (len(user.parents) + 1) - 0.5)
@@ -108,17 +98,15 @@ def _depths(root: Node) -> dict[Node, int]:
 def _rows(depths: dict[Node, int]) -> tuple[list[list[Slot]], list[Arrow]]:
     """An arrow gets a slot of its own in each row that it crosses, and so runs through no box."""
     rows: list[list[Slot]] = [[] for _ in range(max(depths.values()) + 1)]
-    arrows = []
+    arrows: list[Arrow] = []
     for node, depth in depths.items():
         rows[depth].append(node)
         for position, parent in enumerate(node.parents):
             if parent in depths:
-                passing: list[Slot] = [
-                    (node, position, row) for row in range(depth + 1, depths[parent])
-                ]
-                for row, slot in enumerate(passing, depth + 1):
+                passing = {row: (node, position, row) for row in range(depth + 1, depths[parent])}
+                for row, slot in passing.items():
                     rows[row].append(slot)
-                arrows.append((node, position, [*passing, parent]))
+                arrows.append((node, position, [*passing.values(), parent]))
     return rows, arrows
 
 

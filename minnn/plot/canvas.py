@@ -1,16 +1,14 @@
 """What all the plots share: a figure to draw on, the colours, and reading the user's input."""
 
-from functools import cache
-from typing import TYPE_CHECKING, Any
+from typing import Any, cast
 
+from matplotlib import figure, pyplot
+from matplotlib.axes import Axes
+from matplotlib.figure import FigureBase
 from numpy.typing import NDArray
 
 from minnn import dtypes
 from minnn.tensor import Tensor
-
-if TYPE_CHECKING:
-    from matplotlib.axes import Axes
-    from matplotlib.figure import Figure, FigureBase
 
 #: Okabe and Ito's colours, which stay apart under the common kinds of colour blindness.
 COLOURS = ("#0072B2", "#E69F00", "#009E73", "#CC79A7", "#56B4E9", "#D55E00", "#000000")
@@ -23,37 +21,23 @@ def style(number: int) -> dict[str, Any]:
     return {"color": COLOURS[number % len(COLOURS)], "marker": MARKERS[number % len(MARKERS)]}
 
 
-def new_figure(width: float, height: float) -> Figure:
+class Figure(figure.Figure):
+    """A notebook shows a cell's last value and then every open figure, which would be twice."""
+
+    def _repr_html_(self) -> Any:
+        if "inline" in pyplot.get_backend():
+            pyplot.close(self)
+        return super()._repr_html_()
+
+
+def new_figure(width: float, height: float) -> figure.Figure:
     """A figure of this many inches that pyplot knows, so that ``plt.show()`` shows it."""
-    from matplotlib import pyplot
-
-    return pyplot.figure(figsize=(width, height), layout="compressed", FigureClass=_shown_once())
+    return pyplot.figure(figsize=(width, height), layout="compressed", FigureClass=Figure)
 
 
-@cache
-def _shown_once() -> Any:
-    from matplotlib import figure, pyplot
-
-    class Figure(figure.Figure):
-        """A notebook shows a cell's last value and then every open figure, which would be twice."""
-
-        def _repr_html_(self) -> Any:
-            if "inline" in pyplot.get_backend():
-                pyplot.close(self)
-            return super()._repr_html_()
-
-        def __reduce__(self) -> tuple[Any, ...]:  # pickle cannot name a class inside a function
-            return object.__new__, (figure.Figure,), self.__getstate__()
-
-    return Figure
-
-
-def whole(part: Axes | FigureBase) -> Figure:
+def whole(part: Axes | FigureBase) -> figure.Figure:
     """The figure that an Axes or a SubFigure belongs to."""
-    figure: Any = part.figure
-    while figure.figure is not figure:
-        figure = figure.figure
-    return figure  # type: ignore[no-any-return]
+    return cast(figure.Figure, part.get_figure(root=True))
 
 
 def points(part: Axes | FigureBase) -> tuple[float, float]:

@@ -2,9 +2,13 @@
 
 import math
 from collections.abc import Iterable
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import numpy as np
+from matplotlib.axes import Axes
+from matplotlib.colors import PowerNorm, to_rgb
+from matplotlib.figure import Figure
+from matplotlib.ticker import PercentFormatter
 
 from minnn import nn
 from minnn.errors import ShapeError
@@ -14,10 +18,6 @@ from minnn.plot.verdicts import are_labels, class_names, probabilities, true_lab
 from minnn.tensor import Operand, Tensor
 from minnn.training import predict
 from minnn.training.measure import threshold
-
-if TYPE_CHECKING:
-    from matplotlib.axes import Axes
-    from matplotlib.figure import Figure
 
 MOST_CLASSES = 2000
 
@@ -33,12 +33,9 @@ def confusion(
     """How often each true class (a row) was taken for each class (a column).
 
     ``scores`` are the model's outputs, or the predicted labels. ``classes`` names the labels.
-    The shade is the share of the row, so that a rare class shows as clearly as a common one.
+    The shade is the fraction of the row, so that a rare class shows as clearly as a common one.
     For a model with one output, ``logits`` says whether that is a logit or a probability.
     """
-    from matplotlib.colors import PowerNorm
-    from matplotlib.ticker import PercentFormatter
-
     name, given = "plot.confusion", read(scores)
     # Whole floats could be logits, but 0 and 1 give the same classes however they are read.
     if logits is None and are_labels(given) and (given.dtype.kind != "f" or given.max() <= 1):
@@ -51,17 +48,17 @@ def confusion(
     size = _few(name, len(names))
     counts = np.zeros((size, size), np.int64)
     np.add.at(counts, (truth, guesses), 1)
-    shares = counts / np.maximum(counts.sum(axis=1, keepdims=True), 1)
+    fractions = counts / np.maximum(counts.sum(axis=1, keepdims=True), 1)
 
     names = [literal(each, 18) for each in names]
     longest = max(map(len, names))
     side = min(max(3.5, 1.2 + 0.42 * size), 9) + 0.08 * longest
     ax = ax or new_figure(side * 1.05 + 0.9, side).subplots()
     # On a straight scale, the few mistakes of a good model would all be white.
-    image = ax.imshow(shares, cmap="Blues", norm=PowerNorm(0.5, 0, 1), interpolation="nearest")
+    image = ax.imshow(fractions, cmap="Blues", norm=PowerNorm(0.5, 0, 1), interpolation="nearest")
     bar = ax.inset_axes((1.03, 0, 0.04, 1))
     ax.figure.colorbar(
-        image, bar, label="share of the true class", ticks=[0, 0.05, 0.25, 0.5, 1],
+        image, bar, label="fraction of the true class", ticks=[0, 0.05, 0.25, 0.5, 1],
         format=PercentFormatter(xmax=1, decimals=0),
     )  # fmt: skip
     cell = max(min(points(ax)) - 4 * longest, 50) / size
@@ -73,7 +70,7 @@ def confusion(
     ax.set_title(f"{counts.trace():,} of {len(truth):,} correct ({np.mean(truth == guesses):.1%})")
     font = min(10, 1.3 * cell / max(2, len(str(counts.max()))))
     for row, column in np.argwhere(counts) if font >= 4.5 else ():
-        colour = "white" if shares[row, column] > 0.35 else "black"
+        colour = "white" if fractions[row, column] > 0.35 else "black"
         ax.text(column, row, counts[row, column], ha="center", va="center", size=font, c=colour)
     return whole(ax)
 
@@ -92,8 +89,6 @@ def decision_boundary(
     The model is run on a grid of ``resolution`` by ``resolution`` places, on its own device.
     ``logits`` is as in ``confusion``; the last layer settles it if that is a Linear or a Sigmoid.
     """
-    from matplotlib.colors import to_rgb
-
     name, places = "plot.decision_boundary", read(x)
     if places.shape[1:] != (2,) or not places.size or not np.isfinite(places).all():
         raise ShapeError(

@@ -1,16 +1,16 @@
 """Learning curves."""
 
 from collections.abc import Mapping, Sequence
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import numpy as np
+from matplotlib.axes import Axes
+from matplotlib.figure import Figure
+from matplotlib.lines import Line2D
+from matplotlib.ticker import MaxNLocator, PercentFormatter
 
 from minnn.plot.canvas import legend, literal, new_figure, style, whole
 from minnn.training import History
-
-if TYPE_CHECKING:
-    from matplotlib.axes import Axes
-    from matplotlib.figure import Figure
 
 
 def history(
@@ -20,9 +20,6 @@ def history(
 
     One ``ax`` gets the losses; of a pair, the second gets the accuracy.
     """
-    from matplotlib.lines import Line2D
-    from matplotlib.ticker import MaxNLocator, PercentFormatter
-
     runs = dict(history) if isinstance(history, Mapping) else {"": history}
     if not runs or not all(isinstance(run, History) for run in runs.values()):
         raise TypeError(

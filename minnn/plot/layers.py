@@ -1,8 +1,11 @@
 """How large the activations and the gradients are, layer by layer."""
 
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import numpy as np
+from matplotlib.axes import Axes
+from matplotlib.figure import Figure
+from matplotlib.ticker import PercentFormatter
 from numpy.typing import NDArray
 
 from minnn import nn
@@ -13,19 +16,13 @@ from minnn.plot.canvas import legend, literal, new_figure, read, style
 from minnn.tensor import Operand, Tensor
 from minnn.training.measure import Loss, checked_loss
 
-if TYPE_CHECKING:
-    from matplotlib.axes import Axes
-    from matplotlib.figure import Figure
-
 
 def layer_statistics(model: nn.Layer, x: Operand, y: Operand, loss: Loss = cross_entropy) -> Figure:
-    """Each layer's outputs, their share of zeros, and its gradients, on the one batch (x, y).
+    """Each layer's outputs, their fraction of zeros, and its gradients, on the one batch (x, y).
 
     It shows signals that fade or blow up with depth, and ReLUs that have died. A copy of the
     model is run, in the mode that the model is in.
     """
-    from matplotlib.ticker import PercentFormatter
-
     device, loss = home(model), checked_loss(loss)
     if not recording.get():
         raise RuntimeError("plot.layer_statistics: needs gradients; call it outside no_grad()")

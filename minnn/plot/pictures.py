@@ -2,9 +2,12 @@
 
 import math
 from collections.abc import Iterable, Sequence
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import numpy as np
+from matplotlib.axes import Axes
+from matplotlib.figure import Figure, FigureBase
+from matplotlib.patches import Rectangle
 from numpy.typing import NDArray
 
 from minnn import nn
@@ -13,10 +16,6 @@ from minnn.ops.losses import labels_out_of_range
 from minnn.plot.canvas import literal, new_figure, points, read, whole
 from minnn.plot.verdicts import are_labels, class_names, probabilities, true_labels
 from minnn.tensor import Operand, Tensor
-
-if TYPE_CHECKING:
-    from matplotlib.axes import Axes
-    from matplotlib.figure import Figure, FigureBase
 
 MOST_PICTURES = 100
 MOST_MISTAKES = 24
@@ -159,8 +158,6 @@ def _grid(
     columns: int | None = None,
 ) -> Axes:
     """Lay the tiles out on one Axes, each one unit wide, with its caption above it."""
-    from matplotlib.patches import Rectangle
-
     count, tall = max(len(tiles), 1), min(max(tiles.shape[1] / tiles.shape[2], 0.2), 5)
     lines = [caption.split("\n") for caption in captions]
     letters = max((len(line) for caption in lines for line in caption), default=0)

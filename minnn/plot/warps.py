@@ -1,17 +1,15 @@
 """Where in memory the threads of a warp read and write."""
 
 from collections import defaultdict
-from typing import TYPE_CHECKING
 
 import numpy as np
+from matplotlib.axes import Axes
+from matplotlib.colors import ListedColormap
+from matplotlib.figure import Figure
 
 from minnn.backends.simulator import Request
 from minnn.debug.profile import KernelRow
 from minnn.plot.canvas import COLOURS, literal, new_figure
-
-if TYPE_CHECKING:
-    from matplotlib.axes import Axes
-    from matplotlib.figure import Figure
 
 MOST_PLACES = 12
 
@@ -56,8 +54,6 @@ def _cells(request: Request) -> dict[tuple[int, int], list[int]]:
 
 
 def _draw(ax: Axes, request: Request, cells: dict[tuple[int, int], list[int]], height: int) -> None:
-    from matplotlib.colors import ListedColormap
-
     is_global = request.memory == "global"
     width = max(column for _, column in cells) + 1 if is_global else 32
     used = np.zeros((height, width))
@@ -67,10 +63,8 @@ def _draw(ax: Axes, request: Request, cells: dict[tuple[int, int], list[int]], h
         ax.text(column + 0.5, row + 0.5, label, ha="center", va="center", size=6.5, color="white")
     ax.pcolormesh(used, cmap=ListedColormap(["0.85", COLOURS[0]]), vmin=0, vmax=1, ec="white")
     count, one, many = (width, "sector", "sectors") if is_global else (height, "pass", "passes")
-    title = (
-        f"{literal(request.code, 60)}, line {request.line}: {count} {one if count == 1 else many}"
-    )
-    ax.set_title(title, loc="left", size="medium")
+    place = f"{literal(request.code, 60)}, line {request.line}"
+    ax.set_title(f"{place}: {count} {one if count == 1 else many}", loc="left", size="medium")
     ax.set(xlim=(0, 32), ylim=(height, 0), xticks=[], yticks=[], frame_on=False)
     ax.set_xlabel("sectors of global memory" if is_global else "banks of shared memory", loc="left")
     ax.set_ylabel("words" if is_global else "passes")
