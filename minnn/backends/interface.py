@@ -29,6 +29,7 @@ class Window(NamedTuple):
     stride: Pair = (1, 1)
     dilation: Pair = (1, 1)
     border: Pair = (0, 0)  # how much of a padded image is zeros, which an algorithm may skip
+    spacing: Pair = (1, 1)  # the pixels inside that border lie this far apart, with zeros between
 
     def span(self, axis: int) -> int:
         """How many pixels one window covers, counting the gaps of a dilation."""

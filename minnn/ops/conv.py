@@ -87,7 +87,7 @@ def input_gradient(backend: Backend, plan: Plan, grad: Array, weight: Array, x: 
     spread = backend.pad(grad, shape, (..., *places))
     needed = spread[:, :, py : py + height + top, px : px + width + left]  # x's padding needs none
     flipped = weight[:, :, ::-1, ::-1].swapaxes(0, 1)
-    sliding = window._replace(stride=(1, 1), border=(max(0, top - py), max(0, left - px)))
+    sliding = window._replace(stride=(1, 1), border=(top - py, left - px), spacing=window.stride)
     return plan.for_input.convolve(needed, flipped, None, sliding)
 
 

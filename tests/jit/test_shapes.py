@@ -63,6 +63,7 @@ def test_tiles_of_a_product(shapes):
         ((67, 5, 6), (25, 67, 3, 3), {"padding": 1}),
         ((9, 7, 7), (11, 9, 1, 1), {"stride": 2}),
         ((6, 5, 5), (20, 6, 5, 5), {}),
+        ((2, 9, 11), (5, 2, 2, 3), {"stride": (2, 3), "padding": (3, 5)}),
     ],
     ids=str,
 )
@@ -140,6 +141,15 @@ def test_a_long_sum_loses_no_digits():
 )
 def test_other_large_ops(name, shapes, options):
     check(name, shapes, **options)
+
+
+@pytest.mark.parametrize("dtype", ["bool", "int8", "uint8", "int64"])
+def test_whole_numbers_are_reduced_exactly(dtype):
+    values = np.random.default_rng(0).integers(-100, 100, (300, 5)).astype(dtype)
+    x = minnn.Tensor(values, dtype, "jit")
+    for name, axis in itertools.product(["sum", "min"], [0, 1]):
+        wanted = getattr(values, name)(axis=axis)
+        np.testing.assert_array_equal(read(getattr(x, name)(axis=axis)), wanted)
 
 
 def test_rows_picked_many_times_add_up_their_gradients():

@@ -9,13 +9,14 @@ import math
 from typing import Any
 
 import numpy as np
+from numpy.typing import NDArray
 
 from minnn.backends.interface import Convolution, Shape, Window
 from minnn.backends.jit.elementwise import copy_into, strides_in_order
 from minnn.backends.jit.kernel import Plan, offsets, remembered
 from minnn.backends.jit.matmul import bias_or_zero, matmul
 from minnn.backends.jit.reduce import reduce
-from minnn.backends.jit.tiles import dot_plan, lanes_of, outer_plan
+from minnn.backends.jit.tiles import dot_plan, lanes_of, outer_plan, panel_width
 from minnn.backends.runtime.array import DeviceArray
 
 PAD_COPIES = True
@@ -50,6 +51,8 @@ def pad(x: DeviceArray, shape: Shape, inside: tuple[Any, ...]) -> DeviceArray:
 
 def implicit_gemm(x: DeviceArray, weight: DeviceArray, bias: Any, window: Window) -> DeviceArray:
     out = empty_images(x, (x.shape[0], weight.shape[0], *window.places(x.shape)))
+    if out.size >= 1024 * weight.shape[0]:  # weights that are read so often had better be in order
+        weight = weight.contiguous()
     plan = _forward_plan(
         x.shape, x.strides, weight.shape, weight.strides, window, x.dtype, bias is not None
     )
@@ -65,22 +68,35 @@ def _forward_plan(
     """Each row of the result is a product: (filters, taps) times (taps, that row of all images)."""
     (sample, channel, down, across), (filters, channels, kh, kw) = strides, weight
     (sy, sx), (dy, dx), (rows, columns) = window.stride, window.dilation, window.places(x)
-    w_filter, w_channel, w_down, w_across = weight_strides
+    # Each panel gets a list of just the taps that meet more than zeros. Few of those lists differ.
+    panels = np.arange(0, columns * x[0], panel_width(dtype, columns * x[0]))
+    by_panel = np.logical_or.reduceat(_useful(x, window, 1).repeat(x[0], axis=0), panels)
+    downs, row_kinds = np.unique(_useful(x, window, 0), axis=0, return_inverse=True)
+    acrosses, panel_kinds = np.unique(by_panel, axis=0, return_inverse=True)
+    taps = np.arange(channels * kh * kw).reshape(channels, kh, kw)
+    lists = [taps[:, ys][..., xs].ravel() for ys in downs for xs in acrosses]
+    edges, steps = np.cumsum([0, *map(len, lists)]), np.concatenate(lists)
+    kinds = np.arange(len(downs))[:, None] * len(acrosses) + panel_kinds
     row = np.arange(rows)
-    # The kernel's rows come first among the taps, so those that meet only padding can be left out.
-    first = np.clip(-((row * sy - window.border[0]) // dy), 0, kh)
-    end = np.clip(-((row * sy + window.border[0] - x[2]) // dy), first, kh)
-    starts = row * filters * columns * x[0], 0 * row, row * sy * down
     return outer_plan(
         dtype,
-        np.stack([*starts, first * channels * kw, end * channels * kw], axis=1),
-        offsets((filters, w_filter)),
-        offsets((kh, w_down), (channels, w_channel), (kw, w_across)),
-        offsets((kh, dy * down), (channels, channel), (kw, dx * across)),
+        np.stack([row * filters * columns * x[0], 0 * row, row * sy * down, row_kinds], axis=1),
+        offsets((filters, weight_strides[0])),
+        offsets(*zip(weight[1:], weight_strides[1:], strict=True))[steps],
+        offsets((channels, channel), (kh, dy * down), (kw, dx * across))[steps],
         offsets((columns, sx * across), (x[0], sample)),
         bias_down=bias,
         bias_across=0,
+        spans=np.stack([edges[kinds], edges[kinds + 1]], axis=2),
     )
+
+
+def _useful(x: Shape, window: Window, axis: int) -> NDArray[np.bool_]:
+    """For each place of the window along an axis, which of its taps meet a real pixel."""
+    places = np.arange(window.places(x)[axis])[:, None] * window.stride[axis]
+    pixel = places + np.arange(window.kernel[axis]) * window.dilation[axis] - window.border[axis]
+    end = x[2 + axis] - 2 * window.border[axis]
+    return np.array((pixel >= 0) & (pixel < end) & (pixel % window.spacing[axis] == 0))
 
 
 def weight_gradient(x: DeviceArray, grad: DeviceArray, window: Window) -> DeviceArray:
@@ -108,12 +124,14 @@ def _weight_plan(
     length = pixels.pop()[0]
     if sx == 1:  # neighbouring pixels then continue the run
         length *= pixels.pop()[0]
-    if length < lanes_of(dtype) // 2:  # such runs would leave most lanes empty
+    # Short runs leave lanes empty. The other tile has to gather x, which many filters repay.
+    if short := length < max(lanes_of(dtype) // 2, min(filters, 8 * lanes_of(dtype))):
         pixels.append((length, 1, 1))
     in_grad, in_x = (offsets(*[(axis[0], axis[n]) for axis in pixels]) for n in (1, 2))
-    if length < lanes_of(dtype) // 2:
-        lines = np.array([[0, 0, 0, 0, len(in_x)]], np.int64)
-        return 1, outer_plan(dtype, lines, by_filter, in_grad, in_x, by_tap, 0, 0)
+    if short:
+        return 1, outer_plan(
+            dtype, np.zeros((1, 4), np.int64), by_filter, in_grad, in_x, by_tap, 0, 0
+        )
     piece = 64 * math.ceil(length / max(1, round(length / PART)) / 64)
     runs = np.array(
         [

@@ -86,7 +86,7 @@ class Plan:
 
     def __init__(self, kernel: Kernel, tasks: int, *settings: int | NDArray[np.int64]) -> None:
         self.kernel, self.tasks = kernel, tasks
-        self.settings = [x if isinstance(x, np.ndarray) else int(x) for x in settings]
+        self.settings = [np.ravel(x) if isinstance(x, np.ndarray) else int(x) for x in settings]
         words = [x.ctypes.data if isinstance(x, np.ndarray) else x for x in self.settings]
         self.packed = np.array(words, np.int64).tobytes()
         self.pack: Any = None  # see device.py

@@ -26,6 +26,8 @@ def matmul(a: DeviceArray, b: DeviceArray, bias: DeviceArray | None = None) -> D
         # A few long sums, as in a weight's gradient. Each core can then keep its part of the batch.
         parts = a.reshape((m, k // PART, PART)).swapaxes(0, 1), b.reshape((k // PART, PART, n))
         return reduce(np.add, matmul(*parts), (0,)).reshape((m, n))
+    if a.strides[-1] != 1 and min(k, n) >= 256:  # many panels would walk down a's columns
+        a = a.contiguous()
     shape, plan, swapped = _plan(a.shape, a.strides, b.shape, b.strides, a.dtype, bias is not None)
     out: DeviceArray = a.runtime.empty(shape, a.dtype)
     if plan is not None:
@@ -67,7 +69,5 @@ def _plan(
     )
     if swapped := n == 1 and not bias:  # one column would fill one lane, so compute it as a row
         left, right = right, left
-    lines = np.stack(
-        [in_c, left[0], right[0], np.zeros(count, np.int64), np.full(count, k)], axis=1
-    )
+    lines = np.stack([in_c, left[0], right[0], 0 * in_c], axis=1)
     return shape, outer_plan(dtype, lines, left[1], left[2], right[2], right[1], 0, bias), swapped

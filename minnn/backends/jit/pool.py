@@ -85,7 +85,11 @@ def kernels(lanes: int) -> tuple[Kernel, Kernel]:
 
 
 def max_pool(x: DeviceArray, window: Window, padding: Pair) -> tuple[DeviceArray, Gradient]:
-    whole = x.shape
+    whole = batch, channels, height, width = x.shape
+    if batch < 4 and channels > 1:  # so few images would leave lanes empty, so channels fill them
+        y, to_planes = max_pool(x.reshape((batch * channels, 1, height, width)), window, padding)
+        planes, pooled = y.shape, (batch, channels, *y.shape[2:])
+        return y.reshape(pooled), lambda grad: to_planes(grad.reshape(planes)).reshape(whole)
     shape, forward, backward = _plans(whole, window, padding, x.dtype)
     out, winners = empty_images(x, shape), empty_images(x, shape)
     forward.launch(out, winners, as_images(x))

@@ -1,7 +1,8 @@
 """Sums, maxima and minima over axes.
 
 The kernels see x as (outer, kept, inner), and fold the ``outer * inner`` terms of each kept
-position. Floats are added up in float64, so that a long sum loses no digits.
+position. Floats are added up in float64, so that a long sum loses no digits. Many terms are cut
+into *parts* for the cores to share, and a second launch folds the parts' results.
 """
 
 import functools
@@ -26,8 +27,8 @@ from minnn.backends.jit.llvm import scratch, shift
 from minnn.backends.runtime.array import DeviceArray, row_major
 from minnn.backends.runtime.common import full_like
 
-#: ``reduce_columns`` keeps this many totals at a time.
-COLUMNS = 256
+#: A part covers at most this much of the outer axis, and of the innermost one.
+HEIGHT, WIDTH = 256, 2048
 
 
 @inline(fastmath={"reassoc"})  # the lanes of a vector add up in another order than a loop would
@@ -36,47 +37,47 @@ def add(a: Any, b: Any) -> Any:
 
 
 @functools.cache
-def kernels(name: str, floats: bool) -> tuple[Kernel, Kernel]:
+def kernels(name: str) -> tuple[Kernel, Kernel]:
     combine = {"add": add, "maximum": llvm.maximum, "minimum": llvm.minimum}[name]
-    wide = np.float64 if floats else np.int64
-    limit = wide(np.inf if floats else np.iinfo(np.int64).max)
-    start = {"add": wide(0), "maximum": -limit if floats else -limit - 1, "minimum": limit}[name]
 
     def reduce_runs(
-        task: int, out: Any, x: Any, outer: int, kept: int, inner: int, parts: int, each: int
-    ) -> None:
-        """Each result folds runs of memory. Each part takes a stretch of every run."""
-        for cell in range(task * each, min(parts * kept, (task + 1) * each)):
+        task: int, out: Any, x: Any, start: Any,
+        outer: int, kept: int, inner: int, pieces: int, cells: int, each: int,
+    ) -> None:  # fmt: skip
+        """Each result folds runs of memory. A run is cut into so many ``pieces``."""
+        for cell in range(task * each, min(cells, (task + 1) * each)):
             part, position = divmod(cell, kept)
+            top, left = part // pieces * HEIGHT, part % pieces * WIDTH
             total = start
-            for o in range(outer):
-                run = shift(x, (o * kept + position) * inner)
-                for i in range(inner * part // parts, inner * (part + 1) // parts):
-                    total = combine(total, wide(run[i]))
+            for o in range(top, min(outer, top + HEIGHT)):
+                run = shift(x, (o * kept + position) * inner + left)
+                for i in range(min(WIDTH, inner - left)):
+                    total = combine(total, type(start)(run[i]))
             out[cell] = total
 
     def reduce_columns(
-        task: int, out: Any, x: Any, outer: int, kept: int, blocks: int, parts: int, each: int
-    ) -> None:
+        task: int, out: Any, x: Any, start: Any,
+        outer: int, kept: int, inner: int, pieces: int, cells: int, each: int,
+    ) -> None:  # fmt: skip
         """With no inner axis, whole rows are folded into a row of totals, a vector at a time."""
         totals = scratch(start)
-        for cell in range(task * each, min(parts * blocks, (task + 1) * each)):
-            part, left = cell // blocks, cell % blocks * COLUMNS
-            count = min(COLUMNS, kept - left)
+        for cell in range(task * each, min(cells, (task + 1) * each)):
+            part, left = cell // pieces, cell % pieces * WIDTH
+            count = min(WIDTH, kept - left)
             for j in range(count):
                 totals[j] = start
-            for o in range(outer * part // parts, outer * (part + 1) // parts):
+            for o in range(part * HEIGHT, min(outer, (part + 1) * HEIGHT)):
                 row = shift(x, o * kept + left)
                 for j in range(count):
-                    totals[j] = combine(totals[j], wide(row[j]))
+                    totals[j] = combine(totals[j], type(start)(row[j]))
             for j in range(count):
                 out[part * kept + left + j] = totals[j]
 
-    return Kernel(reduce_runs, f"{name} {floats}"), Kernel(reduce_columns, f"{name} {floats}")
+    return Kernel(reduce_runs, name), Kernel(reduce_columns, name)
 
 
 def reduce(combine: np.ufunc, x: DeviceArray, axes: Shape) -> DeviceArray:
-    shape, strides, order, parts, plan = _plan(combine, x.shape, x.strides, axes, x.dtype)
+    shape, strides, order, parts, start, plan = _plan(combine, x.shape, x.strides, axes, x.dtype)
     if shape == x.shape:
         return x
     if not x.size:
@@ -84,10 +85,10 @@ def reduce(combine: np.ufunc, x: DeviceArray, axes: Shape) -> DeviceArray:
     grouped = x if order is None else x.transpose(order).contiguous()
     if parts == 1:
         out: DeviceArray = x.runtime.empty(shape, x.dtype, strides)
-        plan.launch(out, grouped)
+        plan.launch(out, grouped, start)
         return out
     partial = x.runtime.empty((parts, math.prod(shape)), x.dtype)
-    plan.launch(partial, grouped)
+    plan.launch(partial, grouped, start)
     return reduce(combine, partial, (0,)).view(shape, strides)
 
 
@@ -105,25 +106,27 @@ def _plan(combine: np.ufunc, x: Shape, strides: Shape, axes: Shape, dtype: np.dt
     outer, kept, inner = (
         math.prod(x[axis] for axis in group) for group in (before, kept_axes, after)
     )
-    by_runs, by_columns = kernels(combine.__name__, dtype.kind == "f")
-    cells = kept if inner > 1 else math.ceil(kept / COLUMNS)
-    # Too few results to share out are each cut into parts, which a second launch folds.
-    parts = (
-        min(16, max(1, outer * kept * inner // 2**16), inner if inner > 1 else outer)
-        if cells < 4
-        else 1
+    by_runs, by_columns = kernels(combine.__name__)
+    blocks, pieces = math.ceil(outer / HEIGHT), math.ceil((inner if inner > 1 else kept) / WIDTH)
+    parts, cells = (
+        (blocks * pieces, blocks * pieces * kept) if inner > 1 else (blocks, blocks * pieces)
     )
-    tasks, each = divide_work(parts * cells, outer * kept * inner / max(1, parts * cells))
+    tasks, each = divide_work(cells, math.prod(x) / max(1, cells))
     plan = Plan(
-        by_runs if inner > 1 else by_columns,
-        tasks,
-        outer,
-        kept,
-        inner if inner > 1 else cells,
-        parts,
-        each,
+        by_runs if inner > 1 else by_columns, tasks, outer, kept, inner, pieces, cells, each
     )
-    return shape, strides_in_order(shape, order), None if in_order else order, parts, plan
+    start = _start(combine, dtype)
+    return shape, strides_in_order(shape, order), None if in_order else order, parts, start, plan
+
+
+def _start(combine: np.ufunc, dtype: np.dtype[Any]) -> Any:
+    """What a fold starts from. The kernels compute in the type of this number."""
+    if dtype.kind != "f":
+        limit = np.iinfo(np.int64)
+        return np.int64({"add": 0, "maximum": limit.min, "minimum": limit.max}[combine.__name__])
+    if combine is np.add:
+        return np.float64(0)
+    return dtype.type(-np.inf if combine is np.maximum else np.inf)
 
 
 @Kernel

@@ -58,30 +58,31 @@ def six_rows(x: Any, rows: Any, first: int, end: int) -> Any:
 @functools.cache
 def outer_products_of(vectors: int, lanes: int) -> Kernel:
     across, width = tuple(range(0, vectors * lanes, lanes)), vectors * lanes
-    depth = llvm.SCRATCH_BYTES // (vectors * llvm.VECTOR_BYTES)
+    depth = llvm.SCRATCH_BYTES // (vectors * llvm.VECTOR_BYTES) - 1
 
     @inline
-    def gather(panel: Any, b: Any, steps: Any, count: int, columns: Any, wanted: int) -> None:
-        """Copy ``count`` steps of some columns of b side by side, where all the tiles find them."""
-        for v in range(vectors):
-            first, many = v * lanes, max(0, min(lanes, wanted - v * lanes))
-            together = True
-            for j in range(1, many):
+    def gather(
+        panel: Any, b: Any, steps: Any, count: int, columns: Any, runs: Any, wanted: int
+    ) -> None:
+        """Copy ``count`` steps of some columns of b side by side, where all the tiles find them.
+
+        From column j on, ``runs[j]`` columns are neighbours in b already, and go as vectors.
+        """
+        for k in range(count):
+            row, place, j = shift(b, steps[k]), shift(panel, k * width), 0
+            while j < wanted:
                 as_written()
-                together &= columns[first + j] == columns[first] + j
-            start = columns[first] if many else 0
-            for k in range(count):
-                as_written()
-                row, place = shift(b, steps[k]), shift(panel, k * width + first)
-                store(place, load_each(row, (start,), many if together else 0), ALL)
-                for j in range(0 if together else many):
-                    as_written()
-                    place[j] = row[columns[first + j]]
+                if j and runs[j] == 1:
+                    place[j] = row[columns[j]]
+                    j += 1
+                else:  # the zeros that this stores after the run are overwritten in their turn
+                    store(shift(place, j), load(shift(row, columns[j]), across, runs[j]), ALL)
+                    j += runs[j]
 
     @inline
     def finish(out: Any, row: int, total: Any) -> None:
         """Store a row of a tile, added to the bias or to what the earlier steps have left there."""
-        c, n, bias, bias_down, bias_across, bottom, wanted = out
+        c, n, (bias, bias_down, bias_across), bottom, wanted = out
         if row < bottom:
             start = shift(bias, row * bias_down)
             before = load(start, across, wanted) if bias_across else filled(start[0], across)
@@ -89,44 +90,40 @@ def outer_products_of(vectors: int, lanes: int) -> Kernel:
 
     def outer_products(
         task: int, c: Any, a: Any, b: Any, bias: Any,
-        lines: Any, a_rows: Any, a_steps: Any, b_steps: Any, b_columns: Any, panel_steps: Any,
-        m: int, n: int, bias_down: int, bias_across: int, in_place: int,
+        lines: Any, a_rows: Any, a_steps: Any, b_steps: Any, b_columns: Any, runs: Any, spans: Any,
+        panel_steps: Any, m: int, n: int, bias_down: int, bias_across: int,
         height: int, cells: int, each: int,
     ) -> None:  # fmt: skip
         """c[i, j] = bias + the sum over k of
         a[a_rows[i] + a_steps[k]] * b[b_steps[k] + b_columns[j]]
 
         A step multiplies a number from each of six rows of a by a few vectors of b. A *line* is
-        one such product: a matrix of a stack, or a row of an image. A *cell* is ``height`` rows of
-        a line, one tile wide, and a task does ``each`` cells.
+        one such product: a matrix of a stack, or a row of an image. A *panel* is a strip of a line,
+        one tile wide. A *cell* is ``height`` rows of a panel, and a task does ``each`` cells.
         """
         panel, blocks, panels = scratch(c[0]), (m + height - 1) // height, (n + width - 1) // width
         for cell in range(task * each, min(cells, (task + 1) * each)):
-            line = shift(lines, 5 * (cell // panels // blocks))
+            line = shift(lines, 4 * (cell // panels // blocks))
             top, left = cell // panels % blocks * height, cell % panels * width
             bottom, wanted = min(m, top + height), min(width, n - left)
-            for k in range(line[3], max(line[4], line[3] + 1), depth):
-                count = min(depth, line[4] - k)
+            span = shift(spans, 2 * (line[3] * panels + cell % panels))
+            for k in range(span[0], max(span[1], span[0] + 1), depth):
+                count = min(depth, span[1] - k)
                 source, steps = shift(b, line[2] + b_columns[left]), shift(b_steps, k)
-                if not in_place or wanted < width:
-                    gather(panel, shift(b, line[2]), steps, count, shift(b_columns, left), wanted)
+                if height > 3 * HEIGHT or runs[left] < width:  # few tiles would not repay a copy
+                    columns = shift(b_columns, left), shift(runs, left), wanted
+                    gather(panel, shift(b, line[2]), steps, count, *columns)
                     source, steps = panel, panel_steps
                 corner = shift(c, line[0] + left)
-                out = corner, n, corner, n, 1, bottom, wanted
-                if k == line[3]:
-                    out = (
-                        corner,
-                        n,
-                        shift(bias, left * bias_across),
-                        bias_down,
-                        bias_across,
-                        bottom,
-                        wanted,
-                    )
+                before = corner, n, 1
+                if k == span[0]:
+                    before = shift(bias, left * bias_across), bias_down, bias_across
+                out = corner, n, before, bottom, wanted
                 for i in range(top, bottom, HEIGHT):
                     rows = six_rows(shift(a, line[1]), a_rows, i, bottom)
                     t0 = t1 = t2 = t3 = t4 = t5 = filled(typed(c, 0), across)
-                    for step in range(count):
+                    tall = count if i + 4 < bottom else 0
+                    for step in range(tall):
                         as_written()
                         ys, at = load(shift(source, steps[step]), across, ALL), a_steps[k + step]
                         t0 = multiply_add(rows[0][at], ys, t0)
@@ -135,6 +132,13 @@ def outer_products_of(vectors: int, lanes: int) -> Kernel:
                         t3 = multiply_add(rows[3][at], ys, t3)
                         t4 = multiply_add(rows[4][at], ys, t4)
                         t5 = multiply_add(rows[5][at], ys, t5)
+                    for step in range(tall, count):  # the last tile may need only four rows
+                        as_written()
+                        ys, at = load(shift(source, steps[step]), across, ALL), a_steps[k + step]
+                        t0 = multiply_add(rows[0][at], ys, t0)
+                        t1 = multiply_add(rows[1][at], ys, t1)
+                        t2 = multiply_add(rows[2][at], ys, t2)
+                        t3 = multiply_add(rows[3][at], ys, t3)
                     finish(out, i, t0)
                     finish(out, i + 1, t1)
                     finish(out, i + 2, t2)
@@ -145,27 +149,34 @@ def outer_products_of(vectors: int, lanes: int) -> Kernel:
     return Kernel(outer_products)
 
 
+def panel_width(dtype: np.dtype[Any], n: int) -> int:
+    lanes = lanes_of(dtype)
+    return lanes * (1 if n <= lanes else 2 if n <= 2 * lanes else WIDEST)
+
+
 def outer_plan(
     dtype: np.dtype[Any], lines: Table, a_rows: Table, a_steps: Table, b_steps: Table,
-    b_columns: Table, bias_down: int, bias_across: int,
+    b_columns: Table, bias_down: int, bias_across: int, spans: Table | None = None,
 ) -> Plan:  # fmt: skip
-    """A line is five numbers: where it starts in c, in a and in b, its first step, and its end."""
+    """A line is where it starts in c, in a and in b, and the number of its row of ``spans``.
+
+    Such a row holds the first step and the end for each panel. By default all take every step.
+    """
     m, n, lanes = len(a_rows), len(b_columns), lanes_of(dtype)
-    vectors = 1 if n <= lanes else 2 if n <= 2 * lanes else WIDEST
-    panels, work = (
-        len(lines) * math.ceil(n / (vectors * lanes)),
-        (len(a_steps) + 8) * vectors * lanes / SPEEDUP,
-    )
+    width = panel_width(dtype, n)
+    spans = np.tile([0, len(a_steps)], (1, math.ceil(n / width), 1)) if spans is None else spans
+    panels, work = len(lines) * spans.shape[1], (np.diff(spans).mean() + 8) * width / SPEEDUP
     # Rows are split only as far as it takes to share out the work: each part gathers b again.
     blocks = max(math.ceil(m / 256), min(math.ceil(4 / panels), m // 24), 1)
     height = HEIGHT * math.ceil(m / blocks / HEIGHT)
     cells = panels * math.ceil(m / height)
     tasks, each = divide_work(cells, height * work)
-    in_place = height <= 3 * HEIGHT and bool((np.diff(b_columns) == 1).all())
-    panel_steps = np.arange(llvm.SCRATCH_BYTES // llvm.VECTOR_BYTES) * vectors * lanes
+    ends = np.r_[np.flatnonzero(np.diff(b_columns) != 1) + 1, n]
+    runs = ends.repeat(np.diff(ends, prepend=0)) - np.arange(n)
+    panel_steps = np.arange(llvm.SCRATCH_BYTES // llvm.VECTOR_BYTES) * width
     return Plan(
-        outer_products_of(vectors, lanes), tasks, lines, a_rows, a_steps, b_steps, b_columns,
-        panel_steps, m, n, bias_down, bias_across, in_place, height, cells, each,
+        outer_products_of(width // lanes, lanes), tasks, lines, a_rows, a_steps, b_steps, b_columns,
+        runs, spans, panel_steps, m, n, bias_down, bias_across, height, cells, each,
     )  # fmt: skip
 
 
