@@ -252,7 +252,7 @@ for temperature in (0.1, 0.8, 1.5):
 
 # %%
 # It has learnt much spelling and the layout of a play, but no sense. That takes more blocks, more
-# text and more time. ``minnn train --model gpt`` trains one that is twice as deep, also on a text
+# text and more time. ``minnn train --model gpt`` trains a larger one, also on a text
 # of your own, and ``examples/distilgpt2.py`` loads a real one of 82 million parameters.
 #
 # Try this

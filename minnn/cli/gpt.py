@@ -7,7 +7,7 @@ import numpy as np
 import minnn
 from minnn import Tensor, nn
 
-CONTEXT, WIDTH, HEADS, BLOCKS = 64, 64, 4, 4
+CONTEXT, WIDTH, HEADS, BLOCKS = 64, 64, 4, 3
 
 
 class Block(nn.Layer):
@@ -37,6 +37,8 @@ class GPT(nn.Layer):
 
     def __init__(self, classes: int) -> None:
         self.tokens, self.positions = nn.Embedding(classes, WIDTH), nn.Embedding(CONTEXT, WIDTH)
+        for table in (self.tokens, self.positions):
+            nn.init.normal_(table.weight, std=0.1)  # small, so that training soon outweighs it
         self.blocks = nn.Sequential(*(Block() for _ in range(BLOCKS)))
         self.head = nn.Sequential(nn.LayerNorm(WIDTH), nn.Linear(WIDTH, classes))
 

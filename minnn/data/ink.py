@@ -8,7 +8,7 @@ from numpy.typing import NDArray
 type Plane = NDArray[np.floating[Any]]  # one number per pixel
 type Mask = NDArray[np.bool_]
 
-FAINTEST = 0.08  # the share of the paper's light that a stroke must take away
+FAINTEST = 0.08  # the fraction of the paper's light that a stroke must take away
 SPECK = 12  # a mark shorter than this many pixels is dirt
 
 
@@ -73,7 +73,7 @@ def _ink_is_dark(grey: Plane) -> bool:
 
 
 def _darkness(grey: Plane, paper: Plane) -> Plane:
-    """The share of the paper's light that each pixel lacks, which is the same in sun and shade."""
+    """The fraction of the paper's light that each pixel lacks: the same in sun and shade."""
     ink = (paper - grey) / np.maximum(paper, 0.4 * paper.max() + 1e-3)
     # The grain of the paper darkens every pixel a little; ink is what goes well beyond that.
     low, usual = np.quantile(ink, [0.1, 0.4])
