@@ -69,7 +69,8 @@ class TensorSpellings[T]:
         sigmoid = sigmoid_ = sign = sin = softmax = sqrt = sqrt_ = square = squeeze = std = _tensor
         sub = sub_ = swapaxes = t = tanh = tanh_ = tile = to = transpose = tril = tril_ = _tensor
         triu = triu_ = type = type_as = uniform_ = unsqueeze = var = view = view_as = _tensor
-        isfinite = log2 = log10 = logsumexp = new_full = new_tensor = nonzero = zero_ = _tensor
+        detach_ = isfinite = log2 = log10 = logsumexp = new_full = new_tensor = nonzero = _tensor
+        zero_ = _tensor
         allclose = chunk = dim = equal = nelement = numel = sort = split = tolist = topk = _other
         histogram = unbind = _other
 

@@ -1,7 +1,7 @@
 """PyTorch's list and dict of layers. In minnn a plain list or dict does as well."""
 
 from collections.abc import Iterable, Iterator
-from typing import Any
+from typing import Any, Self
 
 from minnn.nn.basic import Sequential
 from minnn.nn.layer import Layer
@@ -15,6 +15,10 @@ class ModuleList(Sequential):
 
     def forward(self, *inputs: Any) -> Any:
         raise NotImplementedError("a ModuleList cannot be called: loop over it, or use Sequential")
+
+    def __iadd__(self, modules: Iterable[Any]) -> Self:
+        self.extend(modules)
+        return self
 
     def __getitem__(self, key: int | slice) -> Any:
         return ModuleList(self.layers[key]) if isinstance(key, slice) else self.layers[key]

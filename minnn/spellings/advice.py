@@ -13,7 +13,7 @@ from minnn.tensor import Tensor
 ADVICE: dict[type, dict[str, str]] = {
     Tensor: {
         "values indices": "max(axis=) gives only values; argmax(axis) gives the positions",
-        "unsqueeze_ squeeze_ detach_": "write it without the _, and keep the result",
+        "unsqueeze_ squeeze_": "write it without the _, and keep the result",
         "copy": "write x.clone()",
         "ravel": "write x.reshape(-1)",
     },

@@ -1,6 +1,5 @@
 """``minnn.nn.functional``, which programs import as ``F``."""
 
-from collections.abc import Callable
 from typing import Any
 
 from minnn.functional import arranging, choosing, elementwise, extras, losses, network
@@ -30,14 +29,19 @@ mse_loss, binary_cross_entropy = spelled(losses.mse_loss), spelled(losses.binary
 binary_cross_entropy_with_logits = spelled(losses.binary_cross_entropy_with_logits)
 
 
-def _with_old_default(function: Callable[..., Tensor]) -> Callable[..., Tensor]:
+def _axis(x: Tensor, dim: int | None) -> int:
     """Without ``dim``, PyTorch chooses the axis from the number of axes."""
-    return spelled(
-        lambda x, dim=None: function(x, int(x.ndim not in (0, 1, 3)) if dim is None else dim)
-    )
+    return int(x.ndim not in (0, 1, 3)) if dim is None else dim
 
 
-softmax, log_softmax = map(_with_old_default, (network.softmax, network.log_softmax))
+@spelled
+def softmax(x: Tensor, dim: int | None = None) -> Tensor:
+    return network.softmax(x, _axis(x, dim))
+
+
+@spelled
+def log_softmax(x: Tensor, dim: int | None = None) -> Tensor:
+    return network.log_softmax(x, _axis(x, dim))
 
 
 def linear(x: Tensor, weight: Tensor, bias: Any = None) -> Tensor:

@@ -172,8 +172,9 @@ def index_select(x: Tensor, dim: int, index: Tensor) -> Tensor:
     return x[(slice(None),) * checks.axis("index_select", dim, x.shape) + (index.reshape(-1),)]
 
 
-def scatter(x: Tensor, dim: int, index: Tensor, src: Any) -> Tensor:
-    result = x.clone()
+def scatter(x: Tensor, dim: int, index: Tensor, src: Any = None, *, value: Any = None) -> Tensor:
+    result, src = x.clone(), value if src is None else src
+    index = index.reshape(index.shape or (1,))
     part = src[tuple(map(slice, index.shape))] if isinstance(src, Tensor) else src
     result[choosing.key_along("scatter", x, dim, index)] = part
     return result

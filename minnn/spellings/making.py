@@ -21,9 +21,9 @@ __all__ = [
     "FloatTensor", "Generator", "LongTensor", "Size", "accelerator", "as_tensor", "bernoulli",
     "bool", "cuda", "device", "double", "empty", "empty_like", "enable_grad", "eye", "finfo",
     "float", "float16", "float32", "float64", "from_numpy", "full_like", "inf", "inference_mode",
-    "int", "int8", "int32", "int64", "is_tensor", "linspace", "long", "normal", "ones_like", "pi",
-    "rand", "rand_like", "randint", "randn", "randn_like", "randperm", "set_grad_enabled", "tensor",
-    "uint8", "uniform", "zeros_like",
+    "int", "int8", "int32", "int64", "is_grad_enabled", "is_tensor", "linspace", "long", "normal",
+    "ones_like", "pi", "rand", "rand_like", "randint", "randn", "randn_like", "randperm",
+    "set_grad_enabled", "tensor", "uint8", "uniform", "zeros_like",
 ]  # fmt: skip
 
 float16, float32, float64, bool = map(np.dtype, ("float16", "float32", "float64", "bool"))
@@ -41,7 +41,7 @@ accelerator = SimpleNamespace(
     is_available=cuda.is_available,
     current_accelerator=lambda: device("cuda") if cuda.is_available() else None,
 )
-inference_mode, set_grad_enabled = no_grad, recording.set
+inference_mode, set_grad_enabled, is_grad_enabled = no_grad, recording.set, recording.get
 
 
 @contextmanager

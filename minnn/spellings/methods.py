@@ -56,6 +56,12 @@ def requires_grad_(x: Tensor, requires_grad: bool = True) -> Tensor:
     return x
 
 
+def detach_(x: Tensor) -> Tensor:
+    if not x._is_leaf():
+        x._node = None
+    return requires_grad_(x, False)
+
+
 def set_data(x: Tensor, values: Tensor) -> None:
     if values.dtype != x.dtype:
         raise TypeError(f"data: a tensor of {x.dtype} cannot become {values.dtype}; use to()")
@@ -99,6 +105,7 @@ METHODS: dict[str, Any] = {
     "new_full": _new(spelled(creation.full)),
     "new_tensor": _new(making.tensor),
     "requires_grad_": requires_grad_,
+    "detach_": detach_,
     "copy_": _writing("copy_", lambda x, source: expand(to(source, x), x.shape)),
     "fill_": Tensor.fill,
     "zero_": lambda x: x.fill(0),

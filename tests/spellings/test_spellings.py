@@ -135,6 +135,7 @@ def test_editors_are_told_of_exactly_the_attached_methods(owner):
         "x.to(memory_format=1)",
         "x.gather(1, -labels[:, None])",
         "x.var(False)",
+        "z.scatter(1, labels[:, None])",
         "x.sum(dtype=torch.float64)",
         "nn.LayerNorm(3, dtype=torch.float64)",
         "DataLoader(z, shuffle=True, sampler=[0])",
