@@ -25,7 +25,7 @@ def test_every_op_is_shown_from_its_live_source_with_a_formula_and_a_kernel(caps
         assert "Nothing" not in formula, name
         assert f"def {name}(" in rest, name
         assert ("@cuda.jit" in rest) == (name not in NO_KERNEL), name
-        assert bool(re.search(r"def \w+\(\s*task\b", rest)) == (name not in NO_KERNEL), name
+        assert bool(re.search(r"def \w+\(\s*first\b", rest)) == (name not in NO_KERNEL), name
     everything = "".join(texts.values())
     found = []
     for entry in pkgutil.iter_modules(ops.__path__):

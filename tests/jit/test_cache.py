@@ -50,13 +50,14 @@ def compiles(monkeypatch):
     calls, real = [], kernel.Kernel.compile
     monkeypatch.setattr(kernel.Kernel, "compile", lambda *given: calls.append(1) or real(*given))
 
-    def mark(task, out):
-        out[task] = 7
+    def mark(first, end, out):
+        for i in range(first, end):
+            out[i] = 7
 
     def compiles():
         calls.clear()
         out = minnn.Tensor([0, 0], device="jit")
-        kernel.Plan(kernel.Kernel(mark), 2).launch(out._array)
+        kernel.Plan(kernel.Kernel(mark), 2, 1).launch(out._array)
         assert out.to_host().tolist() == [7, 7]
         return bool(calls)
 

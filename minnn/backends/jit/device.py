@@ -42,16 +42,10 @@ class Jit(Runtime):
         return Block(values, values.ctypes.data)
 
     def upload(self, values: NDArray[Any], into: DeviceArray | None = None) -> DeviceArray:
-        if (
-            into
-            or values.nbytes <= LARGE
-            or values.dtype == np.float16
-            or current.get() is not None
-        ):
+        small = values.nbytes <= LARGE
+        if into or small or values.dtype == np.float16 or current.get() is not None:
             return super().upload(values, into)
-        flat = np.require(values, requirements=["C", "A"]).reshape(
-            -1
-        )  # nobody writes a tensor's array
+        flat = np.require(values, requirements=["C", "A"]).ravel()  # nobody writes a tensor's array
         buffer = Buffer(self, Memory(Block(flat, flat.ctypes.data)), [], flat.size, flat.nbytes)
         return DeviceArray(buffer, values.dtype, values.shape, row_major(values.shape))
 
@@ -101,8 +95,9 @@ def _packed(*arguments: Any) -> bytes:
         words = [
             "q" if type(x) is DeviceArray else f"{x.dtype.char}{8 - x.itemsize}x" for x in given
         ]
-        layout = struct.Struct(f"3q{''.join(words)}")
-        plan.pack = partial(layout.pack, address, plan.tasks, layout.size + len(plan.packed))
+        layout = struct.Struct(f"4q{''.join(words)}")
+        length = layout.size + len(plan.packed)
+        plan.pack = partial(layout.pack, address, plan.items, plan.tasks, length)
     values = [
         x.buffer.memory.handle.address + x.offset * x.dtype.itemsize
         if type(x) is DeviceArray

@@ -20,19 +20,19 @@ from minnn.backends.jit.kernel import (
     Kernel,
     Plan,
     by_stride,
-    divide_work,
     inline,
     offsets,
     remembered,
+    tasks_for,
 )
-from minnn.backends.jit.llvm import no_overlap, shift
+from minnn.backends.jit.llvm import no_overlap
 from minnn.backends.jit.maths import vector_math
 from minnn.backends.runtime import RUNTIMES
 from minnn.backends.runtime.array import DeviceArray, broadcast_strides, merge_axes, row_major
 from minnn.backends.runtime.common import destinations
 from minnn.backends.runtime.trace import TYPES, Traced, define, traced
 
-_NAMES = {"math": vector_math, "inline": inline, "shift": shift, "no_overlap": no_overlap}
+_NAMES = {"math": vector_math, "inline": inline, "no_overlap": no_overlap}
 _NAMES |= {name: getattr(numba, name) for name in TYPES}
 
 #: An operand's shape, strides and type, or None for a number.
@@ -115,14 +115,21 @@ def _plan(
     size = math.prod(shape)
     if size <= 512 and set(along) != {"next"}:  # too few to compile a loop of their own for
         along = ["apart"] * len(along)
-    tasks, _ = divide_work(size, 1 + 3 * ("apart" in along) + len(program.lines) / 8)
-    blocks = _blocks(tasks, len(starts), rows, columns)
+    cost = size * (1 + 3 * ("apart" in along) + len(program.lines) / 8)
+    blocks = _blocks(tasks_for(cost), len(starts), rows, columns)
     kinds = tuple("number" if layout is None else along.pop(0) for layout in layouts)
-    return Plan(_kernel(program, kinds, in_place), len(blocks), blocks, starts, steps)
+    return Plan(
+        _kernel(program, kinds, in_place),
+        len(blocks),
+        cost / max(1, len(blocks)),
+        blocks,
+        starts,
+        steps,
+    )
 
 
 def _blocks(tasks: int, *lengths: int) -> NDArray[np.int64]:
-    """Cut the outer axes first. For each task, where it starts and ends along each axis."""
+    """Cut the outer axes first. For each block, where it starts and ends along each axis."""
     stretches = []
     for length in lengths:
         parts = min(tasks, length)
@@ -150,18 +157,19 @@ def _kernel(program: Traced, kinds: tuple[str, ...], in_place: tuple[bool, ...])
         f"y{n} * {t}(not abs(y{n}) < {t}({np.finfo(t).tiny}))"
         for n, t in enumerate(program.dtypes[1:], 1)
     ]
+    indent = " " * 20
     lines = [
         "@inline",
         *program.lines,
-        f"def {program.name}(task, {', '.join(names)}, blocks, starts, steps):",
+        f"def {program.name}(first, end, {', '.join(names)}, blocks, starts, steps):",
         "    no_overlap()",
-        "    block = shift(blocks, 6 * task)",
-        "    for plane in range(block[0], block[1]):",
-        "        for row in range(block[2], block[3]):",
-        "            for i in range(block[4], block[5]):",
-        f"                {', '.join(f'y{n}' for n in range(count))} = formula(",
-        *(f"                    {cell}," for cell in cells[count:]),
-        "                )",
-        *(f"                {cell} = {value}" for cell, value in zip(cells, stored, strict=False)),
+        "    for block in range(6 * first, 6 * end, 6):",
+        "        for plane in range(blocks[block], blocks[block + 1]):",
+        "            for row in range(blocks[block + 2], blocks[block + 3]):",
+        "                for i in range(blocks[block + 4], blocks[block + 5]):",
+        f"{indent}{', '.join(f'y{n}' for n in range(count))} = formula(",
+        *(f"{indent}    {cell}," for cell in cells[count:]),
+        f"{indent})",
+        *(f"{indent}{cell} = {value}" for cell, value in zip(cells, stored, strict=False)),
     ]
     return Kernel(define(program.name, lines, _NAMES), source="\n".join(lines))

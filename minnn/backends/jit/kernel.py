@@ -1,14 +1,13 @@
-"""What a kernel is on ``"jit"``: a Python function that Numba compiles, and that does one *task*.
+"""What a kernel is on ``"jit"``: a Python function that Numba compiles.
 
-A launch is cut into tasks, numbered from 0, which may run in any order and on any core. A kernel
-gets the task's number, then a pointer to each array, then numbers and tables. ``x[i]`` is the
-element i places after a pointer, whatever the shape of the array.
+A launch has numbered *items* of work, such as rows. They are cut into *tasks*, which may run in any
+order and on any core. A kernel gets its task's first item and its end, then a pointer to each
+array, then numbers and tables. ``x[i]`` is the element i places after a pointer.
 """
 
 import functools
 import hashlib
 import inspect
-import math
 import threading
 from collections.abc import Callable, Sequence
 from typing import Any
@@ -51,7 +50,7 @@ class Kernel:
         self._key = function.__module__, function.__qualname__, source, constants, llvm.TARGET
 
     def address(self, arguments: Sequence[Any]) -> int:
-        """Where the C function ``(address of the packed arguments, task)`` is."""
+        """Where the C function ``(address of the packed arguments, first, end)`` is."""
         kinds = tuple(map(_type_of, arguments))
         with _compiling:
             if kinds not in self.overloads:
@@ -66,9 +65,9 @@ class Kernel:
 
     def compile(self, kinds: tuple[Any, ...]) -> Any:
         """Have Numba turn the function into LLVM's instructions, for arguments of these types."""
-        compiler = inline(self.py_func)
-        compiler.compile((numba.int64, *kinds))
-        return compiler.overloads[numba.int64, *kinds]
+        compiler, signature = inline(self.py_func), (numba.int64, numba.int64, *kinds)
+        compiler.compile(signature)
+        return compiler.overloads[signature]
 
 
 def _type_of(argument: Any) -> Any:
@@ -81,18 +80,19 @@ def _type_of(argument: Any) -> Any:
 class Plan:
     """All of a launch that depends only on shapes: the kernel, the tasks, and its last arguments.
 
-    A step asks for the same plans again and again, so the functions that make them are cached.
+    ``cost`` is that of one item. A step asks for the same plans again and again, so the functions
+    that make them are cached.
     """
 
-    def __init__(self, kernel: Kernel, tasks: int, *settings: int | NDArray[np.int64]) -> None:
-        self.kernel, self.tasks = kernel, tasks
+    def __init__(self, kernel: Kernel, items: int, cost: float, *settings: Any) -> None:
+        self.kernel, self.items, self.tasks = kernel, items, min(items, tasks_for(items * cost))
         self.settings = [np.ravel(x) if isinstance(x, np.ndarray) else int(x) for x in settings]
         words = [x.ctypes.data if isinstance(x, np.ndarray) else x for x in self.settings]
         self.packed = np.array(words, np.int64).tobytes()
         self.pack: Any = None  # see device.py
 
     def __repr__(self) -> str:
-        return f"Plan({self.kernel.py_func.__name__}, {self.tasks}, {self.packed.hex()})"
+        return f"Plan({self.kernel.py_func.__name__}, {self.items}, {self.packed.hex()})"
 
     def launch(self, *arguments: Any) -> None:
         arguments[0].runtime.launch(self.kernel, self.tasks, 1, *arguments, self)
@@ -101,14 +101,9 @@ class Plan:
 remembered = functools.lru_cache(maxsize=1024)
 
 
-def divide_work(items: int, cost: float) -> tuple[int, int]:
-    """The number of tasks, and the items in each, for ``items`` that each cost so much.
-
-    The number of cores plays no part, so it cannot change a result.
-    """
-    wanted = min(int(items * cost / SMALLEST_TASK), MOST_TASKS)
-    each = max(1, math.ceil(items / (1 << max(0, wanted.bit_length() - 1))))
-    return math.ceil(items / each), each
+def tasks_for(cost: float) -> int:
+    """A power of two. The number of cores plays no part, so it cannot change a result."""
+    return 1 << (max(1, min(int(cost / SMALLEST_TASK), MOST_TASKS)).bit_length() - 1)
 
 
 def offsets(*axes: tuple[int, int]) -> NDArray[np.int64]:
@@ -126,6 +121,5 @@ def by_stride(strides: Sequence[int]) -> list[int]:
 
 @remembered
 def by_rows(kernel: Kernel, rows: int, length: int, kind: object, cost: float = 1) -> Plan:
-    """The plan of a kernel that ends in ``(rows, length, each)``, for arguments of one ``kind``."""
-    tasks, each = divide_work(rows, length * cost)
-    return Plan(kernel, tasks, rows, length, each)
+    """The plan of a kernel whose last argument is ``length``, for arrays of one ``kind``."""
+    return Plan(kernel, rows, length * cost, length)

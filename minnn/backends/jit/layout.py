@@ -12,8 +12,8 @@ from minnn.backends.runtime.common import empty_like
 
 
 @Kernel
-def count_up(task: int, out: Any, size: int, _: int, each: int) -> None:
-    for i in range(task * each, min(size, (task + 1) * each)):
+def count_up(first: int, end: int, out: Any, _: int) -> None:
+    for i in range(first, end):
         out[i] = i
 
 
@@ -25,18 +25,10 @@ def positions_like(x: DeviceArray) -> DeviceArray:
 
 @Kernel
 def gather(
-    task: int,
-    out: Any,
-    table: Any,
-    rows: Any,
-    height: int,
-    stride: int,
-    picks: int,
-    length: int,
-    each: int,
+    first: int, end: int, out: Any, table: Any, rows: Any, height: int, stride: int, length: int
 ) -> None:
     """A bad row gives zeros; ``check_range`` reports it."""
-    for pick in range(task * each, min(picks, (task + 1) * each)):
+    for pick in range(first, end):
         place, row = shift(out, pick * length), shift(table, rows[pick] * stride)
         if 0 <= rows[pick] < height:
             for j in range(length):
@@ -57,12 +49,12 @@ def take_rows(x: DeviceArray, rows: DeviceArray) -> DeviceArray:
 
 @Kernel
 def scatter(
-    task: int, table: Any, rows: Any, values: Any, add: bool, picks: int, stride: int,
-    height: int, length: int, each: int,
+    first: int, end: int, table: Any, rows: Any, values: Any,
+    add: bool, picks: int, stride: int, length: int,
 ) -> None:  # fmt: skip
     """Each task owns some rows of the table, and goes through all the picks in order."""
     for pick in range(picks):
-        if task * each <= rows[pick] < min(height, (task + 1) * each):
+        if first <= rows[pick] < end:
             row, given = shift(table, rows[pick] * stride), shift(values, pick * length)
             for j in range(length):
                 row[j] = row[j] + given[j] if add else given[j]
@@ -77,10 +69,10 @@ def put_rows(private: DeviceArray, rows: DeviceArray, x: DeviceArray, add: bool)
 
 @Kernel
 def watch_range(
-    task: int, alarm: Any, code: int, x: Any, low: int, high: int, size: int, _: int, each: int
+    first: int, end: int, alarm: Any, code: int, x: Any, low: int, high: int, _: int
 ) -> None:
     fine = True
-    for i in range(task * each, min(size, (task + 1) * each)):
+    for i in range(first, end):
         fine &= (low <= x[i]) & (x[i] < high)
     if not fine:
         alarm[0] = code
@@ -93,10 +85,10 @@ def check_range(x: DeviceArray, low: int, high: int, error: Exception) -> None:
 
 @Kernel
 def mark_labels(
-    task: int, out: Any, labels: Any, alarm: Any, code: int, rows: int, classes: int, each: int
+    first: int, end: int, out: Any, labels: Any, alarm: Any, code: int, classes: int
 ) -> None:
     """A bad label gives a row of zeros, which teaches nothing."""
-    for row in range(task * each, min(rows, (task + 1) * each)):
+    for row in range(first, end):
         for j in range(classes):
             out[row * classes + j] = j == labels[row]
         if not 0 <= labels[row] < classes:

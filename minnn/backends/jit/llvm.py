@@ -77,12 +77,12 @@ def _listed(builder: Any, value: Any) -> Any:
     return cgutils.unpack_tuple(builder, value) if is_group else value
 
 
-def _call(builder: Any, name: str, result: Any, *values: Any, **flags: Any) -> Any:
+def _call(builder: Any, name: str, result: Any, *values: Any) -> Any:
     """Call one of LLVM's own functions. LLVM completes its name from the types."""
     kind = ir.FunctionType(result, [value.type for value in values])
     suffix = "".join(filter(str.isalnum, str(kind)))
-    name = name if name.startswith(("llvm.x86", "llvm.aarch64")) else f"{name}.{suffix}"
-    return builder.call(cgutils.get_or_insert_function(builder.module, kind, name), values, **flags)
+    function = cgutils.get_or_insert_function(builder.module, kind, f"{name}.{suffix}")
+    return builder.call(function, values)
 
 
 def _spread(builder: Any, value: Any, lanes: int) -> Any:
@@ -147,10 +147,8 @@ def store(builder: Any, kind: Any, pointer: Any, vectors: Any, count: Any) -> No
     vector = vectors[0].type
     start = builder.bitcast(pointer, vector.as_pointer())
     places = [builder.gep(start, [I64(n)]) for n in range(len(vectors))]
-    with builder.if_else(builder.icmp_signed(">=", count, I64(len(vectors) * vector.count))) as (
-        whole,
-        part,
-    ):
+    fits = builder.icmp_signed(">=", count, I64(len(vectors) * vector.count))
+    with builder.if_else(fits) as (whole, part):
         with whole:
             for value, place in zip(vectors, places, strict=True):
                 builder.store(value, place, align=1)
@@ -310,19 +308,19 @@ def _machine() -> Any:
 
 
 def machine_code(compiled: Any, name: str) -> bytes:
-    """What Numba has compiled, as the C function ``name(address of packed arguments, task)``."""
+    """What Numba has compiled, as the C function ``name(address of arguments, first, end)``."""
     module = binding.parse_assembly(compiled.library.get_llvm_str())
     kernel = module.get_function(compiled.fndesc.mangled_name)
-    # Numba's first two arguments are places for a result and for an exception. Then comes the task.
+    # Numba's first two arguments are places for a result and for an exception.
     kinds = [str(argument.type) for argument in kernel.arguments]
-    lines, arguments = [], ["ptr %unused", "ptr %unused", "i64 %task"]
-    for n, kind in enumerate(kinds[3:]):
+    lines, arguments = [], ["ptr %unused", "ptr %unused", "i64 %first", "i64 %end"]
+    for n, kind in enumerate(kinds[4:]):
         lines += [f"%at{n} = getelementptr i64, ptr %words, i64 {n}"]
         lines += [f"%x{n} = load {kind}, ptr %at{n}"]
         arguments += [f"{kind} %x{n}"]
     entry = f"""
         declare i32 @"{kernel.name}"({", ".join(kinds)})
-        define void @{name}(ptr %words, i64 %task) {{
+        define void @{name}(ptr %words, i64 %first, i64 %end) {{
             %unused = alloca ptr
             {"\n".join(lines)}
             call i32 @"{kernel.name}"({", ".join(arguments)})

@@ -7,7 +7,7 @@ import numpy as np
 
 from minnn.backends.interface import Gradient, Pair, Shape, Window
 from minnn.backends.jit.conv import as_images, empty_images
-from minnn.backends.jit.kernel import Kernel, Plan, divide_work, remembered
+from minnn.backends.jit.kernel import Kernel, Plan, remembered
 from minnn.backends.jit.llvm import as_written, filled, load, shift, store, typed, where
 from minnn.backends.jit.tiles import lanes_of
 from minnn.backends.runtime.array import DeviceArray
@@ -24,10 +24,10 @@ def kernels(lanes: int) -> tuple[Kernel, Kernel]:
     """
 
     def max_of_window(
-        task: int, out: Any, winners: Any, x: Any, down: Any, across: Any,
-        batch: int, channels: int, width: int, columns: int, rows: int, each: int,
+        first: int, end: int, out: Any, winners: Any, x: Any, down: Any, across: Any,
+        batch: int, channels: int, width: int, columns: int,
     ) -> None:  # fmt: skip
-        for row in range(task * each, min(rows, (task + 1) * each)):
+        for row in range(first, end):
             oy, channel = divmod(row, channels)
             top, bottom = down[2 * oy], down[2 * oy + 1]
             for ox in range(columns):
@@ -39,36 +39,31 @@ def kernels(lanes: int) -> tuple[Kernel, Kernel]:
                     for y in range(bottom - top):
                         for z in range(0 if y else 1, right - left):
                             as_written()
-                            pixel = load(
-                                shift(corner, (y * channels * width + z) * batch + n),
-                                ONE,
-                                batch - n,
-                            )
+                            at = (y * channels * width + z) * batch + n
+                            pixel = load(shift(corner, at), ONE, batch - n)
                             # Strictly, so that the first of equals stays ahead. A NaN beats all.
                             wins = (pixel > best) | ((pixel != pixel) & (best == best))
                             best = where(wins, pixel, best)
-                            winner = where(
-                                wins, filled(typed(x, y * (right - left) + z), ONE), winner
-                            )
+                            position = filled(typed(x, y * (right - left) + z), ONE)
+                            winner = where(wins, position, winner)
                     at = (row * columns + ox) * batch + n
                     store(shift(out, at), best, batch - n)
                     store(shift(winners, at), winner, batch - n)
 
     def to_winners(
-        task: int, out: Any, winners: Any, grad: Any, down: Any, across: Any, tops: Any, lefts: Any,
-        batch: int, channels: int, width: int, columns: int, rows: int, each: int,
+        first: int, end: int, out: Any, winners: Any, grad: Any, down: Any, across: Any,
+        tops: Any, lefts: Any, batch: int, channels: int, width: int, columns: int,
     ) -> None:  # fmt: skip
         zero = filled(typed(out, 0), ONE)
-        for row in range(task * each, min(rows, (task + 1) * each)):
+        for row in range(first, end):
             y, channel = divmod(row, channels)
             for z in range(width):
                 place, untouched = shift(out, (row * width + z) * batch), True
                 for oy in range(down[2 * y], down[2 * y + 1]):
                     for ox in range(across[2 * z], across[2 * z + 1]):
                         left, right = lefts[2 * ox], lefts[2 * ox + 1]
-                        own = filled(
-                            typed(out, (y - tops[2 * oy]) * (right - left) + z - left), ONE
-                        )
+                        position = (y - tops[2 * oy]) * (right - left) + z - left
+                        own = filled(typed(out, position), ONE)
                         at = ((oy * channels + channel) * columns + ox) * batch
                         for n in range(0, batch, lanes):
                             as_written()
@@ -113,19 +108,12 @@ def _plans(
         first = np.arange(places[axis]) * window.stride[axis] - padding[axis]
         end, pixel = first + window.kernel[axis], np.arange(x[2 + axis])
         pixels.append(np.stack([first, end], axis=1).clip(0, x[2 + axis]))
-        windows.append(
-            np.stack([edge.searchsorted(pixel, "right") for edge in (end, first)], axis=1)
-        )
+        reach = [edge.searchsorted(pixel, "right") for edge in (end, first)]
+        windows.append(np.stack(reach, axis=1))
     forward, backward = kernels(lanes_of(dtype))
-
-    def plan(kernel: Kernel, rows: int, *tables: Any) -> Plan:
-        tasks, each = divide_work(rows * channels, 2 * width * max(batch, 8))
-        return Plan(
-            kernel, tasks, *tables, batch, channels, width, places[1], rows * channels, each
-        )
-
+    cost, sizes = 2 * width * max(batch, 8), (batch, channels, width, places[1])
     return (
         (batch, channels, *places),
-        plan(forward, places[0], *pixels),
-        plan(backward, height, *windows, *pixels),
+        Plan(forward, places[0] * channels, cost, *pixels, *sizes),
+        Plan(backward, height * channels, cost, *windows, *pixels, *sizes),
     )

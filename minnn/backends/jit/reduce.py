@@ -14,15 +14,7 @@ import numpy as np
 from minnn.backends.interface import Shape
 from minnn.backends.jit import llvm
 from minnn.backends.jit.elementwise import strides_in_order
-from minnn.backends.jit.kernel import (
-    Kernel,
-    Plan,
-    by_rows,
-    by_stride,
-    divide_work,
-    inline,
-    remembered,
-)
+from minnn.backends.jit.kernel import Kernel, Plan, by_rows, by_stride, inline, remembered
 from minnn.backends.jit.llvm import scratch, shift
 from minnn.backends.runtime.array import DeviceArray, row_major
 from minnn.backends.runtime.common import full_like
@@ -41,11 +33,11 @@ def kernels(name: str) -> tuple[Kernel, Kernel]:
     combine = {"add": add, "maximum": llvm.maximum, "minimum": llvm.minimum}[name]
 
     def reduce_runs(
-        task: int, out: Any, x: Any, start: Any,
-        outer: int, kept: int, inner: int, pieces: int, cells: int, each: int,
-    ) -> None:  # fmt: skip
-        """Each result folds runs of memory. A run is cut into so many ``pieces``."""
-        for cell in range(task * each, min(cells, (task + 1) * each)):
+        first: int, end: int, out: Any, x: Any, start: Any, outer: int, kept: int, inner: int
+    ) -> None:
+        """Each result folds runs of memory. A long run is cut into pieces."""
+        pieces = (inner + WIDTH - 1) // WIDTH
+        for cell in range(first, end):
             part, position = divmod(cell, kept)
             top, left = part // pieces * HEIGHT, part % pieces * WIDTH
             total = start
@@ -56,12 +48,11 @@ def kernels(name: str) -> tuple[Kernel, Kernel]:
             out[cell] = total
 
     def reduce_columns(
-        task: int, out: Any, x: Any, start: Any,
-        outer: int, kept: int, inner: int, pieces: int, cells: int, each: int,
-    ) -> None:  # fmt: skip
+        first: int, end: int, out: Any, x: Any, start: Any, outer: int, kept: int, inner: int
+    ) -> None:
         """With no inner axis, whole rows are folded into a row of totals, a vector at a time."""
-        totals = scratch(start)
-        for cell in range(task * each, min(cells, (task + 1) * each)):
+        totals, pieces = scratch(start), (kept + WIDTH - 1) // WIDTH
+        for cell in range(first, end):
             part, left = cell // pieces, cell % pieces * WIDTH
             count = min(WIDTH, kept - left)
             for j in range(count):
@@ -83,13 +74,9 @@ def reduce(combine: np.ufunc, x: DeviceArray, axes: Shape) -> DeviceArray:
     if not x.size:
         return full_like(x, 0, shape)
     grouped = x if order is None else x.transpose(order).contiguous()
-    if parts == 1:
-        out: DeviceArray = x.runtime.empty(shape, x.dtype, strides)
-        plan.launch(out, grouped, start)
-        return out
-    partial = x.runtime.empty((parts, math.prod(shape)), x.dtype)
-    plan.launch(partial, grouped, start)
-    return reduce(combine, partial, (0,)).view(shape, strides)
+    out: DeviceArray = x.runtime.empty((parts, math.prod(shape)), x.dtype)
+    plan.launch(out, grouped, start)
+    return (reduce(combine, out, (0,)) if parts > 1 else out).view(shape, strides)
 
 
 @remembered
@@ -107,14 +94,12 @@ def _plan(combine: np.ufunc, x: Shape, strides: Shape, axes: Shape, dtype: np.dt
         math.prod(x[axis] for axis in group) for group in (before, kept_axes, after)
     )
     by_runs, by_columns = kernels(combine.__name__)
-    blocks, pieces = math.ceil(outer / HEIGHT), math.ceil((inner if inner > 1 else kept) / WIDTH)
-    parts, cells = (
-        (blocks * pieces, blocks * pieces * kept) if inner > 1 else (blocks, blocks * pieces)
-    )
-    tasks, each = divide_work(cells, math.prod(x) / max(1, cells))
-    plan = Plan(
-        by_runs if inner > 1 else by_columns, tasks, outer, kept, inner, pieces, cells, each
-    )
+    kernel, parts = by_columns, math.ceil(outer / HEIGHT)
+    cells = parts * math.ceil(kept / WIDTH)
+    if inner > 1:
+        kernel, parts = by_runs, parts * math.ceil(inner / WIDTH)
+        cells = parts * kept
+    plan = Plan(kernel, cells, math.prod(x) / max(1, cells), outer, kept, inner)
     start = _start(combine, dtype)
     return shape, strides_in_order(shape, order), None if in_order else order, parts, start, plan
 
@@ -130,9 +115,9 @@ def _start(combine: np.ufunc, dtype: np.dtype[Any]) -> Any:
 
 
 @Kernel
-def find_first(task: int, out: Any, x: Any, best: Any, rows: int, length: int, each: int) -> None:
+def find_first(first: int, end: int, out: Any, x: Any, best: Any, length: int) -> None:
     """Where each row first holds its extreme value. As in NumPy, a NaN is extreme."""
-    for row in range(task * each, min(rows, (task + 1) * each)):
+    for row in range(first, end):
         values, i = shift(x, row * length), 0
         while values[i] != best[row] and values[i] == values[i]:
             i += 1

@@ -14,18 +14,10 @@ from minnn.backends.runtime.array import DeviceArray
 
 @Kernel
 def softmax_of_rows(
-    task: int,
-    out: Any,
-    x: Any,
-    sign: Any,
-    beta: Any,
-    as_log: bool,
-    rows: int,
-    length: int,
-    each: int,
+    first: int, end: int, out: Any, x: Any, sign: Any, beta: Any, as_log: bool, length: int
 ) -> None:
     no_overlap()
-    for row in range(task * each, min(rows, (task + 1) * each)):
+    for row in range(first, end):
         scores, y = shift(x, row * length), shift(out, row * length)
         peak = sign * scores[0]
         for i in range(length):

@@ -24,19 +24,12 @@ from minnn.backends.jit.llvm import atomic_add, atomic_read, atomic_write, call,
 # The places on the board lie 128 bytes apart, or a write to one would disturb its neighbours.
 APART = 16
 IN_USE, LAUNCH, DONE, UNCLAIMED = (n * APART for n in range(4))  # the last, once for each thread
-#: A packed launch is its function's address, its tasks and its length in bytes, then its arguments.
-HEADER = 24
-END = bytes(HEADER)
+#: A packed launch is its function's address, items, tasks and length in bytes, then its arguments.
+HEADER = 32
 #: A waiting thread looks at the board this often before it offers its core to another thread,
 PATIENCE = 4000
 #: and a helper that has done so this often, for about a millisecond, goes to sleep.
 ROUNDS = 300
-
-
-@inline
-def header(launch: int) -> tuple[int, int, int]:
-    words = words_at(launch)
-    return words[0], words[1], words[2]
 
 
 @inline
@@ -51,8 +44,9 @@ def take_tasks(board: Any, threads: int, me: int) -> int:
             if left <= 0:  # another thread was quicker
                 break
             launch = board[LAUNCH]  # which cannot change while this task is not done
-            function, tasks, _ = header(launch)
-            call(function, launch + HEADER, tasks * (owner + 1) // threads - left)
+            function, items, tasks = words_at(launch)[0], words_at(launch)[1], words_at(launch)[2]
+            task = tasks * (owner + 1) // threads - left
+            call(function, launch + HEADER, items * task // tasks, items * (task + 1) // tasks)
             done += 1
     if done:
         atomic_add(board, DONE, done)
@@ -60,17 +54,14 @@ def take_tasks(board: Any, threads: int, me: int) -> int:
 
 
 @Kernel
-def lead(launch: int, board: Any, threads: int, give_way: int) -> None:
-    """Run the packed launches at this address, each after the last, up to one of length 0."""
+def lead(launch: int, length: int, board: Any, threads: int, give_way: int) -> None:
+    """Run the packed launches in so many bytes at this address, each after the last."""
     # If another Python thread has the helpers, this one works alone.
-    alone = atomic_add(board, IN_USE, 1) > 0 or threads == 1
-    while True:
-        function, tasks, length = header(launch)
-        if not length:
-            break
+    alone, end = atomic_add(board, IN_USE, 1) > 0 or threads == 1, launch + length
+    while launch < end:
+        function, items, tasks = words_at(launch)[0], words_at(launch)[1], words_at(launch)[2]
         if alone or tasks == 1:
-            for task in range(tasks):
-                call(function, launch + HEADER, task)
+            call(function, launch + HEADER, 0, items)
         else:
             board[LAUNCH], board[DONE] = launch, 0
             for owner in range(threads):
@@ -82,12 +73,12 @@ def lead(launch: int, board: Any, threads: int, give_way: int) -> None:
                 looks += 1
                 if looks % (50 * PATIENCE) == 0:
                     call(give_way)
-        launch += length
+        launch += words_at(launch)[3]
     atomic_add(board, IN_USE, -1)
 
 
 @Kernel
-def help_out(me: int, board: Any, threads: int, give_way: int) -> None:
+def help_out(me: int, _: int, board: Any, threads: int, give_way: int) -> None:
     """Take tasks as they are posted, until none has come for a while."""
     looks = 0
     while looks < ROUNDS * PATIENCE:
@@ -110,9 +101,9 @@ class Team:
         address = ctypes.cast(give_way, ctypes.c_void_p).value
         self._packed = struct.pack("3q", self.board.ctypes.data, self.threads, address)
         # ctypes lets go of Python's global lock during a call, so the threads really run at once.
-        kinds, text = [self.board, 0, 0], ctypes.c_char_p
-        self._lead = ctypes.CFUNCTYPE(None, text, text)(lead.address(kinds))
-        self._help_out = ctypes.CFUNCTYPE(None, text, ctypes.c_int64)(help_out.address(kinds))
+        kinds, text, number = [self.board, 0, 0], ctypes.c_char_p, ctypes.c_int64
+        self._lead = ctypes.CFUNCTYPE(None, text, text, number)(lead.address(kinds))
+        self._help_out = ctypes.CFUNCTYPE(None, text, number, number)(help_out.address(kinds))
         self._start_afresh()
         if hasattr(os, "register_at_fork"):
             os.register_at_fork(after_in_child=self._start_afresh)
@@ -128,7 +119,7 @@ class Team:
     def _helper(self, me: int) -> None:
         bell = threading.Semaphore(0)
         while True:
-            self._help_out(self._packed, me)
+            self._help_out(self._packed, me, 0)
             self._asleep.append(bell.release)
             bell.acquire()
 
@@ -139,4 +130,4 @@ class Team:
                 self._asleep.pop()()
             except IndexError:  # another Python thread has just woken the last one
                 break
-        self._lead(self._packed, launches + END)
+        self._lead(self._packed, launches, len(launches))

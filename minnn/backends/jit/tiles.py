@@ -16,7 +16,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from minnn.backends.jit import llvm
-from minnn.backends.jit.kernel import Kernel, Plan, divide_work, inline
+from minnn.backends.jit.kernel import Kernel, Plan, inline
 from minnn.backends.jit.llvm import (
     as_written,
     filled,
@@ -80,29 +80,32 @@ def outer_products_of(vectors: int, lanes: int) -> Kernel:
                     j += runs[j]
 
     @inline
-    def finish(out: Any, row: int, total: Any) -> None:
-        """Store a row of a tile, added to the bias or to what the earlier steps have left there."""
-        c, n, (bias, bias_down, bias_across), bottom, wanted = out
-        if row < bottom:
-            start = shift(bias, row * bias_down)
-            before = load(start, across, wanted) if bias_across else filled(start[0], across)
-            store(shift(c, row * n), total + before, wanted)
+    def step(tile: Any, rows: Any, at: int, b: Any, tall: bool) -> Any:
+        as_written()
+        ys = load(b, across, ALL)
+        return (
+            multiply_add(rows[0][at], ys, tile[0]),
+            multiply_add(rows[1][at], ys, tile[1]),
+            multiply_add(rows[2][at], ys, tile[2]),
+            multiply_add(rows[3][at], ys, tile[3]),
+            multiply_add(rows[4][at], ys, tile[4]) if tall else tile[4],
+            multiply_add(rows[5][at], ys, tile[5]) if tall else tile[5],
+        )
 
     def outer_products(
-        task: int, c: Any, a: Any, b: Any, bias: Any,
+        first: int, end: int, c: Any, a: Any, b: Any, bias: Any,
         lines: Any, a_rows: Any, a_steps: Any, b_steps: Any, b_columns: Any, runs: Any, spans: Any,
-        panel_steps: Any, m: int, n: int, bias_down: int, bias_across: int,
-        height: int, cells: int, each: int,
+        panel_steps: Any, m: int, n: int, bias_down: int, bias_across: int, height: int,
     ) -> None:  # fmt: skip
         """c[i, j] = bias + the sum over k of
         a[a_rows[i] + a_steps[k]] * b[b_steps[k] + b_columns[j]]
 
         A step multiplies a number from each of six rows of a by a few vectors of b. A *line* is
         one such product: a matrix of a stack, or a row of an image. A *panel* is a strip of a line,
-        one tile wide. A *cell* is ``height`` rows of a panel, and a task does ``each`` cells.
+        one tile wide. A *cell* is ``height`` rows of a panel, and is one item of work.
         """
         panel, blocks, panels = scratch(c[0]), (m + height - 1) // height, (n + width - 1) // width
-        for cell in range(task * each, min(cells, (task + 1) * each)):
+        for cell in range(first, end):
             line = shift(lines, 4 * (cell // panels // blocks))
             top, left = cell // panels % blocks * height, cell % panels * width
             bottom, wanted = min(m, top + height), min(width, n - left)
@@ -114,37 +117,24 @@ def outer_products_of(vectors: int, lanes: int) -> Kernel:
                     columns = shift(b_columns, left), shift(runs, left), wanted
                     gather(panel, shift(b, line[2]), steps, count, *columns)
                     source, steps = panel, panel_steps
+                # A tile is added to the bias, or to what the earlier steps have left in c.
                 corner = shift(c, line[0] + left)
-                before = corner, n, 1
+                before, down, varies = corner, n, 1
                 if k == span[0]:
-                    before = shift(bias, left * bias_across), bias_down, bias_across
-                out = corner, n, before, bottom, wanted
+                    before, down, varies = shift(bias, left * bias_across), bias_down, bias_across
                 for i in range(top, bottom, HEIGHT):
                     rows = six_rows(shift(a, line[1]), a_rows, i, bottom)
-                    t0 = t1 = t2 = t3 = t4 = t5 = filled(typed(c, 0), across)
-                    tall = count if i + 4 < bottom else 0
-                    for step in range(tall):
-                        as_written()
-                        ys, at = load(shift(source, steps[step]), across, ALL), a_steps[k + step]
-                        t0 = multiply_add(rows[0][at], ys, t0)
-                        t1 = multiply_add(rows[1][at], ys, t1)
-                        t2 = multiply_add(rows[2][at], ys, t2)
-                        t3 = multiply_add(rows[3][at], ys, t3)
-                        t4 = multiply_add(rows[4][at], ys, t4)
-                        t5 = multiply_add(rows[5][at], ys, t5)
-                    for step in range(tall, count):  # the last tile may need only four rows
-                        as_written()
-                        ys, at = load(shift(source, steps[step]), across, ALL), a_steps[k + step]
-                        t0 = multiply_add(rows[0][at], ys, t0)
-                        t1 = multiply_add(rows[1][at], ys, t1)
-                        t2 = multiply_add(rows[2][at], ys, t2)
-                        t3 = multiply_add(rows[3][at], ys, t3)
-                    finish(out, i, t0)
-                    finish(out, i + 1, t1)
-                    finish(out, i + 2, t2)
-                    finish(out, i + 3, t3)
-                    finish(out, i + 4, t4)
-                    finish(out, i + 5, t5)
+                    zero = filled(typed(c, 0), across)
+                    tile, tall = (zero, zero, zero, zero, zero, zero), i + 4 < bottom
+                    for s in range(count if tall else 0):
+                        tile = step(tile, rows, a_steps[k + s], shift(source, steps[s]), True)
+                    for s in range(0 if tall else count):  # the last tile may need only four rows
+                        tile = step(tile, rows, a_steps[k + s], shift(source, steps[s]), False)
+                    for r in range(HEIGHT):
+                        if i + r < bottom:
+                            old = shift(before, (i + r) * down)
+                            start = load(old, across, wanted) if varies else filled(old[0], across)
+                            store(shift(corner, (i + r) * n), tile[r] + start, wanted)
 
     return Kernel(outer_products)
 
@@ -169,14 +159,13 @@ def outer_plan(
     # Rows are split only as far as it takes to share out the work: each part gathers b again.
     blocks = max(math.ceil(m / 256), min(math.ceil(4 / panels), m // 24), 1)
     height = HEIGHT * math.ceil(m / blocks / HEIGHT)
-    cells = panels * math.ceil(m / height)
-    tasks, each = divide_work(cells, height * work)
     ends = np.r_[np.flatnonzero(np.diff(b_columns) != 1) + 1, n]
     runs = ends.repeat(np.diff(ends, prepend=0)) - np.arange(n)
     panel_steps = np.arange(llvm.SCRATCH_BYTES // llvm.VECTOR_BYTES) * width
     return Plan(
-        outer_products_of(width // lanes, lanes), tasks, lines, a_rows, a_steps, b_steps, b_columns,
-        runs, spans, panel_steps, m, n, bias_down, bias_across, height, cells, each,
+        outer_products_of(width // lanes, lanes), panels * math.ceil(m / height), height * work,
+        lines, a_rows, a_steps, b_steps, b_columns, runs, spans, panel_steps,
+        m, n, bias_down, bias_across, height,
     )  # fmt: skip
 
 
@@ -184,19 +173,12 @@ def outer_plan(
 def dot_products_of(lanes: int) -> Kernel:
     width = min(WIDEST, lanes)
 
-    if width == 4:
-
-        @inline
-        def some_columns(columns: Any, j: int, last: int) -> Any:
-            return (
-                columns[j], columns[min(j + 1, last)],
-                columns[min(j + 2, last)], columns[min(j + 3, last)],
-            )  # fmt: skip
-    else:
-
-        @inline
-        def some_columns(columns: Any, j: int, last: int) -> Any:
-            return columns[j], columns[min(j + 1, last)]
+    @inline
+    def some_columns(columns: Any, j: int, last: int) -> Any:
+        return (
+            columns[j], columns[min(j + 1, last)],
+            columns[min(j + 2, last)], columns[min(j + 3, last)],
+        )[:width]  # fmt: skip
 
     @inline
     def step(tile: Any, rows: Any, at: int, b: Any, columns: Any, count: int) -> Any:
@@ -210,16 +192,10 @@ def dot_products_of(lanes: int) -> Kernel:
             multiply_add(load_each(rows[5], (at,), count), ys, tile[5]),
         )
 
-    @inline
-    def finish(out: Any, row: int, totals: Any) -> None:
-        c, n, bias, bottom, wanted = out
-        if row < bottom:
-            store(shift(c, row * n), lane_sums(totals) + bias, wanted)
-
     def dot_products(
-        task: int, c: Any, a: Any, b: Any, bias: Any,
+        first: int, end: int, c: Any, a: Any, b: Any, bias: Any,
         groups: Any, runs: Any, a_rows: Any, b_columns: Any,
-        m: int, n: int, bias_across: int, height: int, breadth: int, cells: int, each: int,
+        m: int, n: int, bias_across: int, height: int, breadth: int,
     ) -> None:  # fmt: skip
         """c[i, j] = bias + the sum over k of a[a_rows[i] + k] * b[b_columns[j] + k]
 
@@ -228,7 +204,7 @@ def dot_products_of(lanes: int) -> Kernel:
         a *group*. A cell is ``height`` by ``breadth`` of a group's result.
         """
         downs, acrosses = (m + height - 1) // height, (n + breadth - 1) // breadth
-        for cell in range(task * each, min(cells, (task + 1) * each)):
+        for cell in range(first, end):
             group = shift(groups, 3 * (cell // downs // acrosses))
             top, left = cell % downs * height, cell // downs % acrosses * breadth
             bottom, right = min(m, top + height), min(n, left + breadth)
@@ -247,16 +223,12 @@ def dot_products_of(lanes: int) -> Kernel:
                         if whole < length:
                             rest = shift(b, b_at + whole)
                             tile = step(tile, rows, a_at + whole, rest, columns, length - whole)
-                    t0, t1, t2, t3, t4, t5 = tile
                     wanted = min(width, right - j)
                     start = load_each(bias, (j,), wanted * bias_across)
-                    out = shift(c, group[0] + j), n, start, bottom, wanted
-                    finish(out, i, t0)
-                    finish(out, i + 1, t1)
-                    finish(out, i + 2, t2)
-                    finish(out, i + 3, t3)
-                    finish(out, i + 4, t4)
-                    finish(out, i + 5, t5)
+                    for r in range(HEIGHT):
+                        if i + r < bottom:
+                            place = shift(c, group[0] + (i + r) * n + j)
+                            store(place, lane_sums(tile[r]) + start, wanted)
 
     return Kernel(dot_products)
 
@@ -269,10 +241,6 @@ def dot_plan(
     m, n, length = len(a_rows), len(b_columns), int(runs[:, 2].sum()) // len(groups)
     height, breadth = 16 * HEIGHT, 64 if n * len(groups) >= 128 else 16
     cells = len(groups) * math.ceil(m / height) * math.ceil(n / breadth)
-    tasks, each = divide_work(
-        cells, max(HEIGHT, min(m, height)) * min(n, breadth) * (length + 64) / SPEEDUP
-    )
-    return Plan(
-        dot_products_of(lanes_of(dtype)), tasks, groups, runs, a_rows, b_columns,
-        m, n, bias, height, breadth, cells, each,
-    )  # fmt: skip
+    cost = max(HEIGHT, min(m, height)) * min(n, breadth) * (length + 64) / SPEEDUP
+    kernel = dot_products_of(lanes_of(dtype))
+    return Plan(kernel, cells, cost, groups, runs, a_rows, b_columns, m, n, bias, height, breadth)
