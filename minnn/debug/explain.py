@@ -5,6 +5,7 @@ import inspect
 import itertools
 import sys
 import textwrap
+import warnings
 from collections.abc import Callable, Iterable, Iterator
 from contextlib import contextmanager
 from contextvars import Context
@@ -73,7 +74,7 @@ ARGUMENTS: dict[str, Callable[[Make], tuple[Any, ...]]] = {
     "avg_pool2d": lambda make: (make(1, 1, 4, 4), 2),
     "local_response_norm": lambda make: (make(1, 4), 3),
     "cross_entropy": lambda make: (make(2, 2), make(2).astype("int64")),
-    "nll_loss": lambda make: (-make(2, 2), make(2).astype("int64")),
+    "nll_loss": lambda make: (make(2, 2), make(2).astype("int64")),
 }
 
 #: Calls of the ops that have no function of their own, but a layer, an operator or a method.
@@ -111,7 +112,8 @@ def explain(name: str | Callable[..., Any]) -> None:
     It is all read from the source that runs, forward and backward, and needs no GPU.
     """
     # A fresh context, so that a surrounding no_grad() does not hide the backward pass.
-    print(Context().run(_explanation, _known(getattr(name, "__name__", name))))
+    with warnings.catch_warnings(action="ignore"):  # the example's values mean nothing
+        print(Context().run(_explanation, _known(getattr(name, "__name__", name))))
 
 
 def _known(asked: object) -> str:

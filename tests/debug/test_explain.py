@@ -18,6 +18,7 @@ def explained(name, capsys):
     return capsys.readouterr().out
 
 
+@pytest.mark.filterwarnings("error::UserWarning")
 def test_every_op_is_shown_from_its_live_source_with_a_formula_and_a_kernel(capsys):
     texts = {name: explained(name, capsys) for name in NAMES}
     for name, text in texts.items():

@@ -14,13 +14,21 @@ import numpy as np
 from minnn.backends.interface import Shape
 from minnn.backends.jit import llvm
 from minnn.backends.jit.elementwise import strides_in_order
-from minnn.backends.jit.kernel import Kernel, Plan, by_rows, by_stride, inline, remembered
+from minnn.backends.jit.kernel import (
+    Kernel,
+    Plan,
+    by_rows,
+    by_stride,
+    inline,
+    remembered,
+    tasks_for,
+)
 from minnn.backends.jit.llvm import scratch, shift
 from minnn.backends.runtime.array import DeviceArray, row_major
 from minnn.backends.runtime.common import full_like
 
-#: A part covers at most this much of the outer axis, and of the innermost one.
-HEIGHT, WIDTH = 256, 2048
+#: A part covers at most this much of the innermost axis.
+WIDTH = 2048
 
 
 @inline(fastmath={"reassoc"})  # the lanes of a vector add up in another order than a loop would
@@ -33,23 +41,25 @@ def kernels(name: str) -> tuple[Kernel, Kernel]:
     combine = {"add": add, "maximum": llvm.maximum, "minimum": llvm.minimum}[name]
 
     def reduce_runs(
-        first: int, end: int, out: Any, x: Any, start: Any, outer: int, kept: int, inner: int
-    ) -> None:
+        first: int, end: int, out: Any, x: Any, start: Any,
+        outer: int, kept: int, inner: int, height: int,
+    ) -> None:  # fmt: skip
         """Each result folds runs of memory. A long run is cut into pieces."""
         pieces = (inner + WIDTH - 1) // WIDTH
         for cell in range(first, end):
             part, position = divmod(cell, kept)
-            top, left = part // pieces * HEIGHT, part % pieces * WIDTH
+            top, left = part // pieces * height, part % pieces * WIDTH
             total = start
-            for o in range(top, min(outer, top + HEIGHT)):
+            for o in range(top, min(outer, top + height)):
                 run = shift(x, (o * kept + position) * inner + left)
                 for i in range(min(WIDTH, inner - left)):
                     total = combine(total, type(start)(run[i]))
             out[cell] = total
 
     def reduce_columns(
-        first: int, end: int, out: Any, x: Any, start: Any, outer: int, kept: int, inner: int
-    ) -> None:
+        first: int, end: int, out: Any, x: Any, start: Any,
+        outer: int, kept: int, inner: int, height: int,
+    ) -> None:  # fmt: skip
         """With no inner axis, whole rows are folded into a row of totals, a vector at a time."""
         totals, pieces = scratch(start), (kept + WIDTH - 1) // WIDTH
         for cell in range(first, end):
@@ -57,7 +67,7 @@ def kernels(name: str) -> tuple[Kernel, Kernel]:
             count = min(WIDTH, kept - left)
             for j in range(count):
                 totals[j] = start
-            for o in range(part * HEIGHT, min(outer, (part + 1) * HEIGHT)):
+            for o in range(part * height, min(outer, (part + 1) * height)):
                 row = shift(x, o * kept + left)
                 for j in range(count):
                     totals[j] = combine(totals[j], type(start)(row[j]))
@@ -94,12 +104,14 @@ def _plan(combine: np.ufunc, x: Shape, strides: Shape, axes: Shape, dtype: np.dt
         math.prod(x[axis] for axis in group) for group in (before, kept_axes, after)
     )
     by_runs, by_columns = kernels(combine.__name__)
-    kernel, parts = by_columns, math.ceil(outer / HEIGHT)
+    # Large arrays are shared out along the outer axis, as they were when the cores wrote them.
+    height = max(4, math.ceil(outer / min(8, tasks_for(math.prod(x) / 2))))
+    kernel, parts = by_columns, math.ceil(outer / height)
     cells = parts * math.ceil(kept / WIDTH)
     if inner > 1:
         kernel, parts = by_runs, parts * math.ceil(inner / WIDTH)
         cells = parts * kept
-    plan = Plan(kernel, cells, math.prod(x) / max(1, cells), outer, kept, inner)
+    plan = Plan(kernel, cells, math.prod(x) / max(1, cells), outer, kept, inner, height)
     start = _start(combine, dtype)
     return shape, strides_in_order(shape, order), None if in_order else order, parts, start, plan
 

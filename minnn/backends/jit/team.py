@@ -48,6 +48,8 @@ def take_tasks(board: Any, threads: int, me: int) -> int:
             task = tasks * (owner + 1) // threads - left
             call(function, launch + HEADER, items * task // tasks, items * (task + 1) // tasks)
             done += 1
+        if me and not done:  # or a helper could pounce on others' tasks just before it sees its own
+            return 0
     if done:
         atomic_add(board, DONE, done)
     return done
