@@ -158,8 +158,8 @@ def store(builder: Any, kind: Any, pointer: Any, vectors: Any, count: Any) -> No
                 _call(builder, "llvm.masked.store", ir.VoidType(), value, place, I32(1), mask)
 
 
-#: The size of what ``scratch`` gives: most of a core's fastest cache.
-SCRATCH_BYTES = 32_768
+#: The size of what ``scratch`` gives: about a core's fastest cache, and a few vectors to spare.
+SCRATCH_BYTES = 32_768 + 256
 
 
 @instruction(lambda like: types.CPointer(like))

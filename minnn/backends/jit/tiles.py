@@ -58,7 +58,7 @@ def six_rows(x: Any, rows: Any, first: int, end: int) -> Any:
 @functools.cache
 def outer_products_of(vectors: int, lanes: int) -> Kernel:
     across, width = tuple(range(0, vectors * lanes, lanes)), vectors * lanes
-    depth = llvm.SCRATCH_BYTES // (vectors * llvm.VECTOR_BYTES) - 1
+    depth = llvm.SCRATCH_BYTES // (vectors * llvm.VECTOR_BYTES) - 1  # gather writes past the end
 
     @inline
     def gather(
