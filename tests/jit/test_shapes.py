@@ -71,6 +71,15 @@ def test_tiles_of_a_convolution(batch, image, weight, options):
     check("conv2d/implicit_gemm", [(batch, *image), weight, weight[0]], **options)
 
 
+def test_an_empty_batch_goes_through_a_transposed_convolution():
+    x = minnn.ones((0, 2, 5, 5), device="jit", requires_grad=True)
+    weight = minnn.ones((2, 3, 3, 3), device="jit", requires_grad=True)
+    y = minnn.conv_transpose2d(x, weight, stride=2)
+    y.sum().backward()
+    assert (y.shape, x.grad.shape) == ((0, 3, 11, 11), x.shape)
+    assert not read(weight.grad).any()
+
+
 @pytest.mark.parametrize("batch", BATCHES)
 @pytest.mark.parametrize(
     "options",

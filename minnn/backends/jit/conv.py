@@ -51,6 +51,8 @@ def pad(x: DeviceArray, shape: Shape, inside: tuple[Any, ...]) -> DeviceArray:
 
 def implicit_gemm(x: DeviceArray, weight: DeviceArray, bias: Any, window: Window) -> DeviceArray:
     out = empty_images(x, (x.shape[0], weight.shape[0], *window.places(x.shape)))
+    if not out.size:
+        return out
     if out.size >= 1024 * weight.shape[0]:  # weights that are read so often had better be in order
         weight = weight.contiguous()
     plan = _forward_plan(
