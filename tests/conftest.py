@@ -7,6 +7,7 @@ import pytest
 from hypothesis import HealthCheck, settings
 
 import minnn
+from minnn.backends import backend_for
 
 settings.register_profile(
     "seeded",
@@ -49,21 +50,27 @@ def _failing_if_skipped(report, excused):
     return report
 
 
+def opened(device):
+    """A test may call a backend directly, and must not need an earlier test to open it."""
+    backend_for(device)
+    return device
+
+
 @pytest.fixture(params=["cpu", "jit", "sim", CUDA])
 def device(request):
-    return request.param
+    return opened(request.param)
 
 
 @pytest.fixture(params=["jit", "sim", CUDA])
 def compiled_device(request):
     """The devices that run kernels."""
-    return request.param
+    return opened(request.param)
 
 
 @pytest.fixture(params=["sim", CUDA])
 def kernel_device(request):
     """The devices that run CUDA kernels."""
-    return request.param
+    return opened(request.param)
 
 
 @pytest.fixture

@@ -2,6 +2,7 @@
 
 import os
 import signal
+import struct
 import sys
 from concurrent.futures import ThreadPoolExecutor
 
@@ -10,6 +11,7 @@ import pytest
 
 import minnn
 from minnn.backends import runtime_for
+from minnn.backends.jit import team
 
 TRAIN = """
 from minnn import nn
@@ -90,6 +92,18 @@ def test_python_threads_share_the_device():
 
     with ThreadPoolExecutor(3) as pool:
         assert list(pool.map(products, range(3))) == [True] * 3
+
+
+@pytest.mark.parametrize(("own", "done"), [(0, 0), (2, 4)])
+def test_a_helper_takes_other_tasks_only_after_its_own(own, done):
+    """With ``own`` at 0, the launch is half posted. A swap then would leave both caches cold."""
+    real = runtime_for("jit").team
+    _, _, harmless = struct.unpack("3q", real._packed)
+    launch = np.array([harmless, 4, 4, team.HEADER], np.int64)
+    board = np.zeros(team.UNCLAIMED + 2 * team.APART, np.int64)
+    board[[team.LAUNCH, team.UNCLAIMED, team.UNCLAIMED + team.APART]] = launch.ctypes.data, 2, own
+    real._help_out(struct.pack("3q", board.ctypes.data, 2, harmless), 1, 0)
+    assert board[team.DONE] == done
 
 
 @pytest.mark.parametrize(("n", "shared"), [(16, False), (512, True)])
