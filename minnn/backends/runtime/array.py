@@ -71,32 +71,7 @@ class DeviceArray:
         )
 
     def __getitem__(self, key: Any) -> DeviceArray:
-        parts = list(key) if isinstance(key, tuple) else [key]
-        skipped = self.ndim - sum(part is not None and part is not ... for part in parts)
-        if skipped < 0 or parts.count(...) > 1:
-            raise IndexError(f"too many indices for a tensor of shape {self.shape}")
-        at = parts.index(...) if ... in parts else len(parts)
-        parts[at : at + 1] = [slice(None)] * skipped
-        shape, strides, shift, axis = [], [], 0, 0
-        for part in parts:
-            if part is None:
-                shape.append(1)
-                strides.append(1)
-                continue
-            length, stride = self.shape[axis], self.strides[axis]
-            if isinstance(part, slice):
-                chosen = range(length)[part]
-                shape.append(len(chosen))
-                strides.append(chosen.step * stride)
-                shift += chosen.start * stride
-            elif -length <= part < length:
-                shift += operator.index(part) % length * stride
-            else:
-                raise IndexError(
-                    f"index {part} is out of bounds for axis {axis} with size {length}"
-                )
-            axis += 1
-        return self.view(shape, strides, shift)
+        return self.view(*_sliced(self.shape, self.strides, key))
 
     def reshape(self, shape: int | Shape) -> DeviceArray:
         """A view if strides can describe the new shape, and otherwise a copy."""
@@ -104,28 +79,68 @@ class DeviceArray:
             shape = (self.size if shape == -1 else shape,)
         if shape == self.shape:
             return self
-        if self.size <= 1 or self.strides == row_major(self.shape):
-            return self.view(shape, row_major(shape))
-        lengths, (steps,) = merge_axes(self.shape, [self.strides])
-        strides = []
-        for length in reversed(shape):  # cut each new axis off the innermost run that is left
-            if lengths[-1] == 1 and len(lengths) > 1:
-                del lengths[-1], steps[-1]
-            if lengths[-1] % length:
-                return self.contiguous().reshape(shape)
-            strides.append(steps[-1])
-            lengths[-1], steps[-1] = lengths[-1] // length, steps[-1] * length
-        return self.view(shape, strides[::-1])
+        if (strides := _reshaped(self.shape, self.strides, shape)) is None:
+            return self.contiguous().reshape(shape)
+        return self.view(shape, strides)
 
     def contiguous(self) -> DeviceArray:
         """The same elements side by side in row-major order: this array, if they already are."""
         if self.strides == row_major(self.shape):
             return self
-        if self.size <= 1 or merge_axes(self.shape, [self.strides])[1] == [[1]]:
+        if _reshaped(self.shape, self.strides, (self.size,)) == (1,):
             return self.view(self.shape, row_major(self.shape))
         copy: DeviceArray = self.runtime.empty(self.shape, self.dtype)
         self.runtime.copy_into(copy, self)
         return copy
+
+
+# A step asks these same few questions again and again, so their answers are remembered.
+
+
+@functools.lru_cache(maxsize=4096)
+def _sliced(whole: Shape, steps: Shape, key: Any) -> tuple[Shape, Shape, int]:
+    """The shape, strides and offset of what a key of integers and slices takes from an array."""
+    parts = list(key) if isinstance(key, tuple) else [key]
+    skipped = len(whole) - sum(part is not None and part is not ... for part in parts)
+    if skipped < 0 or parts.count(...) > 1:
+        raise IndexError(f"too many indices for a tensor of shape {whole}")
+    at = parts.index(...) if ... in parts else len(parts)
+    parts[at : at + 1] = [slice(None)] * skipped
+    shape, strides, shift, axis = [], [], 0, 0
+    for part in parts:
+        if part is None:
+            shape.append(1)
+            strides.append(1)
+            continue
+        length, stride = whole[axis], steps[axis]
+        if isinstance(part, slice):
+            chosen = range(length)[part]
+            shape.append(len(chosen))
+            strides.append(chosen.step * stride)
+            shift += chosen.start * stride
+        elif -length <= part < length:
+            shift += operator.index(part) % length * stride
+        else:
+            raise IndexError(f"index {part} is out of bounds for axis {axis} with size {length}")
+        axis += 1
+    return tuple(shape), tuple(strides), shift
+
+
+@functools.lru_cache(maxsize=4096)
+def _reshaped(old: Shape, old_strides: Shape, shape: Shape) -> Shape | None:
+    """The strides that give the same elements in a new shape, if there are any."""
+    if math.prod(old) <= 1 or old_strides == row_major(old):
+        return row_major(shape)
+    lengths, (steps,) = merge_axes(old, [old_strides])
+    strides = []
+    for length in reversed(shape):  # cut each new axis off the innermost run that is left
+        if lengths[-1] == 1 and len(lengths) > 1:
+            del lengths[-1], steps[-1]
+        if lengths[-1] % length:
+            return None
+        strides.append(steps[-1])
+        lengths[-1], steps[-1] = lengths[-1] // length, steps[-1] * length
+    return tuple(strides[::-1])
 
 
 @functools.lru_cache(maxsize=4096)

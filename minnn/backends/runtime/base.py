@@ -86,7 +86,7 @@ class Runtime(ABC):
     def empty(self, shape: Shape, dtype: DType, strides: Shape | None = None) -> DeviceArray:
         """A new array, to be written. It is row-major, unless ``strides`` give another order."""
         size, strides = math.prod(shape), strides or row_major(shape)
-        if dtype == np.float16:
+        if dtype.type is np.float16:
             raise TypeError("float16 stays on the host: convert with astype('float32') first")
         if size > MAX_ELEMENTS:
             raise MemoryError(
