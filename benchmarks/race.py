@@ -39,12 +39,14 @@ def job(name: str, workloads: list[str], device: str, epochs: int, small: bool) 
         print("timed", workload, microseconds, seconds[0], loss, flush=True)
 
 
-def race(workloads: list[str], names: list[str], *settings) -> dict[str, Times]:
+def race(workloads: list[str], names: list[str], device: str, *settings) -> dict[str, Times]:
     times = defaultdict(dict)
     for name in names:
         entered = [w for w in workloads if "jax" not in name or WORKLOADS[w].is_in_jax]
+        if (name, device) == ("jax-scan", "cpu"):  # there a scan's convolutions take minutes
+            entered = [w for w in entered if not WORKLOADS[w].takes_images]
         python = sys.executable if name.startswith("minnn") else PEERS_PYTHON
-        command = [python, __file__, "--job", json.dumps([name, entered, *settings])]
+        command = [python, __file__, "--job", json.dumps([name, entered, device, *settings])]
         done = subprocess.run(command, env=ENVIRONMENT, capture_output=True, text=True)
         for line in done.stdout.splitlines():
             if line.startswith("timed "):

@@ -76,9 +76,8 @@ class Sequential(Layer):
 
 
 def refuse_unused(model: Sequential, name: str, value: Any) -> None:
-    known = [model, *(member for _, member in model._members())]
     for _, member in search([(name, value)]):
-        if isinstance(member, Layer) and not any(member is each for each in known):
+        if isinstance(member, Layer) and not any(member is each for each in model._layers()):
             raise TypeError(
                 f"Sequential runs only the layers in its list, so .{name} would never run. Write "
                 "model = nn.Sequential(*model, layer)"

@@ -10,6 +10,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 from hypothesis.extra.numpy import array_shapes, basic_indices
 
+import minnn
 from minnn.backends import cuda, runtime_for
 from minnn.backends.runtime.memory import capacity_for
 from minnn.backends.simulator.device import Simulator
@@ -136,3 +137,18 @@ def test_a_replay_keeps_its_memory_and_repeats_its_launches(kernel_device, graph
         replay()
     assert runtime.download(x).tolist() == [8] * 5
     assert not runtime.download(bystander).any()
+
+
+@pytest.mark.parametrize("picks", [128, 129, 700])
+def test_rows_that_are_named_many_times_are_put_in_order(device, picks):
+    random = np.random.default_rng(0)
+    rows, values = random.integers(0, 300, picks), random.integers(-9, 9, (picks, 3))
+    table = minnn.zeros(300, 3, device=device, requires_grad=True)
+    table[rows].backward(minnn.Tensor(values, "float32", device))
+    last = minnn.zeros(300, 3, device=device)
+    last[rows] = minnn.Tensor(values, "float32", device)
+    sums, expected = np.zeros((300, 3)), np.zeros((300, 3))
+    for row, value in zip(rows, values, strict=True):
+        sums[row], expected[row] = sums[row] + value, value
+    np.testing.assert_array_equal(table.grad.to_host().numpy(), sums)
+    np.testing.assert_array_equal(last.to_host().numpy(), expected)
