@@ -21,8 +21,7 @@ from numpy.typing import NDArray
 
 from minnn.backends.cuda.elementwise import copy_into
 from minnn.backends.cuda.language import Cells, cuda
-from minnn.backends.cuda.order import dependencies, written
-from minnn.backends.cuda.source import fingerprint
+from minnn.backends.cuda.source import fingerprint, may_write
 from minnn.backends.runtime.array import DeviceArray, merge_axes
 from minnn.backends.runtime.base import Launch, Runtime
 from minnn.backends.runtime.cache import cached
@@ -94,20 +93,10 @@ class Loaded:
         self.pointers = ctypes.addressof(self.words) + np.arange(0, size, 8)
         self.address, self.lock = self.pointers.ctypes.data, threading.Lock()
 
-    def start(self, sizes: tuple[int, ...], words: bytes) -> None:
+    def start(self, sizes: tuple[int, ...], words: bytes, stream: Any = 0) -> None:
         with self.lock:
             self.words.raw = words
-            call("cuLaunchKernel", self.function, *sizes, 0, 0, self.address, 0)
-
-    def add_to(self, graph: Any, after: list[Any], sizes: tuple[int, ...], words: bytes) -> Any:
-        """A new node of the graph, which starts this kernel when the nodes ``after`` are done."""
-        node = _function("CUDA_KERNEL_NODE_PARAMS")()
-        node.func, node.kernelParams = self.function, self.address
-        node.gridDimX, node.gridDimY, node.gridDimZ = sizes[:3]
-        node.blockDimX, node.blockDimY, node.blockDimZ = sizes[3:]
-        with self.lock:
-            self.words.raw = words
-            return call("cuGraphAddKernelNode", graph, after, len(after), node)
+            call("cuLaunchKernel", self.function, *sizes, 0, stream, self.address, 0)
 
 
 class Driver(Runtime):
@@ -160,9 +149,9 @@ class Driver(Runtime):
         one_by_one, steps = super().replayer(launches), list(map(self._prepared, launches))
         run: Callable[[], None] | None = None
 
-        def issue() -> None:
+        def issue(stream: Any = 0) -> None:
             for kernel, sizes, words in steps:
-                kernel.start(sizes, words)
+                kernel.start(sizes, words, stream)
 
         def replay() -> None:
             nonlocal run
@@ -181,20 +170,27 @@ class Driver(Runtime):
         if os.environ.get("MINNN_CUDA_GRAPHS") == "0":
             issue()
             return issue
-        arrays = {x.buffer: x.whole_buffer() for each in launches for x in written(each)}.values()
+        written = {
+            x.buffer: x.whole_buffer()
+            for launch in launches
+            for x, is_written in zip(
+                launch.arguments, may_write(launch.kernel.py_func), strict=True
+            )
+            if is_written and isinstance(x, DeviceArray)
+        }.values()
 
         def contents() -> list[bytes]:
-            return [self.peek(array).tobytes() for array in arrays]
+            return [self.peek(array).tobytes() for array in written]
 
         def restore(saved: list[bytes]) -> None:
-            for array, values in zip(arrays, saved, strict=True):
+            for array, values in zip(written, saved, strict=True):
                 self.upload(np.frombuffer(values, array.dtype), into=array)
 
         before = contents()
         issue()
         expected = contents()
         try:
-            graph = self._graph(launches)
+            graph = _captured(issue)
             restore(before)
             graph()
             if contents() == expected:
@@ -206,22 +202,6 @@ class Driver(Runtime):
         warnings.warn(f"going on without a CUDA graph, which is slower: {problem}", stacklevel=2)
         return issue
 
-    def _graph(self, launches: Sequence[Launch]) -> Callable[[], None]:
-        graph, nodes = call("cuGraphCreate", 0), list[Any]()
-        try:
-            for launch, earlier in zip(launches, dependencies(launches), strict=True):
-                kernel, sizes, words = self._prepared(launch)
-                nodes.append(kernel.add_to(graph, [nodes[n] for n in earlier], sizes, words))
-            executable = call("cuGraphInstantiate", graph, 0)
-        finally:
-            call("cuGraphDestroy", graph)
-
-        def launch_graph() -> None:
-            call("cuGraphLaunch", executable, 0)
-
-        weakref.finalize(launch_graph, _function("cuGraphExecDestroy"), executable).atexit = False
-        return launch_graph
-
 
 def _address(array: DeviceArray) -> int:
     return int(array.buffer.memory.handle[1] + array.offset * array.dtype.itemsize)
@@ -229,6 +209,29 @@ def _address(array: DeviceArray) -> int:
 
 def _number(x: np.generic) -> Packed:
     return x.dtype, x.data.tobytes().ljust(8, b"\0")
+
+
+def _captured(issue: Callable[[Any], None]) -> Callable[[], None]:
+    """Have the driver note what ``issue`` launches on a stream, without running any of it."""
+    stream = call("cuStreamCreate", 1)  # one that does not wait for the default stream
+    try:
+        with cuda.defer_cleanup():  # freeing memory in the middle of a capture would spoil it
+            mode = _function("CUstreamCaptureMode").CU_STREAM_CAPTURE_MODE_THREAD_LOCAL
+            call("cuStreamBeginCapture", stream, mode)
+            try:
+                issue(stream)
+            finally:
+                graph = call("cuStreamEndCapture", stream)
+    finally:
+        call("cuStreamDestroy", stream)
+    executable = call("cuGraphInstantiate", graph, 0)
+    call("cuGraphDestroy", graph)
+
+    def launch_graph() -> None:
+        call("cuGraphLaunch", executable, 0)
+
+    weakref.finalize(launch_graph, _function("cuGraphExecDestroy"), executable).atexit = False
+    return launch_graph
 
 
 @cuda.jit

@@ -61,11 +61,15 @@ def refuse(go, arguments):
     raise DeviceError("refused")
 
 
+def refuse_in_a_capture(go, arguments):
+    return refuse(go, arguments) if int(arguments[8]) else go()
+
+
 @pytest.mark.parametrize(
     ("name", "fault", "message"),
     [
-        ("cuGraphCreate", refuse, "refused"),
-        ("cuGraphAddKernelNode", refuse, "refused"),
+        ("cuStreamBeginCapture", refuse, "refused"),
+        ("cuLaunchKernel", refuse_in_a_capture, "refused"),
         ("cuGraphInstantiate", refuse, "refused"),
         ("cuGraphLaunch", refuse, "refused"),
         ("cuGraphLaunch", lambda go, _: None, "its results differed"),

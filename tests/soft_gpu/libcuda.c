@@ -14,6 +14,7 @@
 enum {
     SUCCESS = 0, INVALID_VALUE = 1, OUT_OF_MEMORY = 2, INVALID_DEVICE = 101, INVALID_IMAGE = 200,
     INVALID_CONTEXT = 201, ILLEGAL_STATE = 401, NOT_FOUND = 500, NOT_SUPPORTED = 801,
+    CAPTURE_UNSUPPORTED = 900, CAPTURE_INVALIDATED = 901,
 };
 #define MEMORY_BYTES (4ull << 30)
 #define PAGE 4096
@@ -105,21 +106,51 @@ int cuGetErrorName(int error, const char **name) {
 }
 int cuGetErrorString(int error, const char **text) { return cuGetErrorName(error, text); }
 
-// Streams
+// Streams and captures
+
+typedef struct Launch {
+    const Kernel *kernel;
+    u32 grid[3], block[3];
+    void **arguments;
+    struct Launch *next;
+} Launch;
+
+static _Thread_local struct { void *stream; Launch *first, **end; bool spoiled; } capture;
+
+// A call that waits, allocates, frees, loads or copies spoils a capture.
+static int outside_capture(void) {
+    if (!capture.stream) return ready();
+    capture.spoiled = true;
+    return CAPTURE_UNSUPPORTED;
+}
 
 int cuStreamCreate(void **stream) { *stream = malloc(1); return ready(); }
 int cuStreamCreateWithPriority(void **stream) { return cuStreamCreate(stream); }
 int cuCtxGetStreamPriorityRange(int *least, int *most) { *least = *most = 0; return ready(); }
 int cuStreamGetCtx(void *stream, void **out) { *out = &context; return ready(); }
 int cuStreamDestroy(void *stream) { free(stream); return SUCCESS; }
-int cuStreamSynchronize(void) { return ready(); }
-int cuCtxSynchronize(void) { return ready(); }
+int cuStreamSynchronize(void) { return outside_capture(); }
+int cuCtxSynchronize(void) { return outside_capture(); }
+
+int cuStreamBeginCapture(void *stream) {
+    CHECK(outside_capture());
+    if ((u64)stream < 3) return CAPTURE_UNSUPPORTED;  // the default streams
+    capture.stream = stream, capture.spoiled = false;
+    capture.first = NULL, capture.end = &capture.first;
+    return SUCCESS;
+}
+
+int cuStreamEndCapture(void *stream, Launch **graph) {
+    if (!stream || stream != capture.stream) return ILLEGAL_STATE;
+    capture.stream = NULL, *graph = capture.first;
+    return capture.spoiled ? CAPTURE_INVALIDATED : SUCCESS;
+}
 
 // Memory. No address is used twice, so a pointer to freed memory stays illegal.
 
 int cuMemAlloc(u64 *address, u64 bytes) {
     static u64 top;
-    CHECK(ready());
+    CHECK(outside_capture());
     if (!bytes) return INVALID_VALUE;
     if (bytes_in_use + bytes > MEMORY_BYTES) return OUT_OF_MEMORY;
     u64 room = (bytes / PAGE + 2) * PAGE;  // with a gap before the next
@@ -132,7 +163,7 @@ int cuMemAlloc(u64 *address, u64 bytes) {
 }
 
 int cuMemFree(u64 address) {
-    CHECK(ready());
+    CHECK(outside_capture());
     if (!is_allocated(address, 1) || is_allocated(address - 1, 1)) return INVALID_VALUE;
     u8 *flags = allocated + (address - (u64)arena);
     u64 bytes = strlen((char *)flags);
@@ -154,7 +185,7 @@ int cuPointerGetAttribute(u64 *value, int attribute, u64 address) {
 }
 
 static int copy(void *to, const void *from, u64 bytes, u64 on_device) {
-    CHECK(ready());
+    CHECK(outside_capture());
     if (!is_allocated(on_device, bytes)) return INVALID_VALUE;
     if (memchr(allocated + (on_device - (u64)arena), 0, bytes)) return INVALID_VALUE;
     memcpy(to, from, bytes);
@@ -169,6 +200,7 @@ typedef struct { const char *name; const Kernel *kernel; } Module;
 const Module *(*load_image)(const void *image);
 
 int cuLibraryLoadData(const Module **module, const void *image) {
+    if (capture.stream) return outside_capture();
     return (*module = load_image(image)) ? SUCCESS : INVALID_IMAGE;
 }
 
@@ -188,13 +220,6 @@ int cuLibraryGetKernel(const Kernel **kernel, const Module *module, const char *
 int cuLibraryUnload(void) { return SUCCESS; }
 int cuKernelGetFunction(void **function, void *kernel) { *function = kernel; return SUCCESS; }
 int cuKernelGetAttribute(int *value) { *value = 0; return SUCCESS; }
-
-typedef struct Launch {
-    const Kernel *kernel;
-    u32 grid[3], block[3], dynamic_shared;
-    void **arguments, **extra;  // so far this is CUDA_KERNEL_NODE_PARAMS
-    struct Launch *next;
-} Launch;
 
 static jmp_buf abandon;
 _Noreturn void fault(int error) { failure = error; _longjmp(abandon, 1); }
@@ -249,21 +274,26 @@ static int run(const Launch *first) {
     return SUCCESS;  // a fault shows at the next call, since a real launch does not wait
 }
 
-static int check_launch(const Launch *launch) {
-    const u32 *grid = launch->grid, *block = launch->block;
-    u64 threads = (u64)block[0] * block[1] * block[2];
-    if (!grid[0] || !grid[1] || !grid[2] || grid[0] >> 31 || grid[1] >> 16 || grid[2] >> 16)
-        return INVALID_VALUE;
-    if (!threads || threads > 1024 || block[2] > 64) return INVALID_VALUE;
-    return launch->dynamic_shared || launch->extra ? INVALID_VALUE : ready();
-}
+static void *duplicate(const void *from, u64 bytes) { return memcpy(malloc(bytes), from, bytes); }
 
 int cuLaunchKernel(const Kernel *kernel, u32 gx, u32 gy, u32 gz, u32 bx, u32 by, u32 bz,
                    u32 dynamic_shared, void *stream, void **arguments, void **extra) {
-    Launch launch = {kernel, {gx, gy, gz}, {bx, by, bz}, dynamic_shared, arguments, extra};
-    CHECK(check_launch(&launch));
-    kernel_launches++;
-    return run(&launch);
+    CHECK(ready());
+    u64 threads = (u64)bx * by * bz;
+    if (!gx || !gy || !gz || gx >> 31 || gy >> 16 || gz >> 16) return INVALID_VALUE;
+    if (!threads || threads > 1024 || bz > 64 || dynamic_shared || extra) return INVALID_VALUE;
+    Launch launch = {kernel, {gx, gy, gz}, {bx, by, bz}, arguments};
+    if (!capture.stream) {
+        kernel_launches++;
+        return run(&launch);
+    }
+    if (stream != capture.stream) return outside_capture();
+    launch.arguments = malloc(kernel->parameters * sizeof(void *));  // their values are frozen
+    for (int i = 0; i < kernel->parameters; i++)
+        launch.arguments[i] = duplicate(arguments[i], kernel->parameter_bytes[i]);
+    *capture.end = duplicate(&launch, sizeof launch);
+    capture.end = &(*capture.end)->next;
+    return SUCCESS;
 }
 
 typedef struct { u32 grid[3], block[3], dynamic_shared; void *stream; } Configuration;
@@ -271,26 +301,6 @@ typedef struct { u32 grid[3], block[3], dynamic_shared; void *stream; } Configur
 int cuLaunchKernelEx(Configuration *c, const Kernel *kernel, void **arguments, void **extra) {
     return cuLaunchKernel(kernel, c->grid[0], c->grid[1], c->grid[2], c->block[0], c->block[1],
                           c->block[2], c->dynamic_shared, c->stream, arguments, extra);
-}
-
-// A graph is a list, in which a new node goes as early as its dependencies allow. So where one is
-// missing, the node runs too soon.
-
-static void *duplicate(const void *from, u64 bytes) { return memcpy(malloc(bytes), from, bytes); }
-
-int cuGraphCreate(Launch **graph) { *graph = calloc(1, sizeof(Launch)); return ready(); }
-
-int cuGraphAddKernelNode(Launch **added, Launch *graph, Launch **after, u64 count, Launch *given) {
-    CHECK(check_launch(given));
-    Launch *node = *added = duplicate(given, sizeof *given), *previous = graph;
-    node->arguments = malloc(node->kernel->parameters * sizeof(void *));  // their values are frozen
-    for (int i = 0; i < node->kernel->parameters; i++)
-        node->arguments[i] = duplicate(given->arguments[i], node->kernel->parameter_bytes[i]);
-    for (Launch *each = graph->next; each; each = each->next)
-        for (u64 i = 0; i < count; i++)
-            if (after[i] == each) previous = each;
-    node->next = previous->next, previous->next = node;
-    return SUCCESS;
 }
 
 int cuGraphInstantiateWithFlags(void **executable, void *graph) {
@@ -301,9 +311,9 @@ int cuGraphDestroy(void) { return SUCCESS; }
 int cuGraphExecDestroy(void) { return SUCCESS; }
 
 int cuGraphLaunch(const Launch *graph) {
-    CHECK(ready());
+    CHECK(outside_capture());
     graph_launches++;
-    return run(graph->next);
+    return run(graph);
 }
 
 static int not_supported(void) { return NOT_SUPPORTED; }

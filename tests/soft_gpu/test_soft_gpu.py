@@ -33,17 +33,17 @@ def test_a_write_just_past_an_allocation_fails_the_next_call():
     assert "ILLEGAL_ADDRESS" in run.stderr
 
 
-def test_a_missing_dependency_spoils_a_graph(monkeypatch):
-    import minnn
-    from minnn.backends import driver, runtime_for
+def test_an_allocation_spoils_a_capture():
+    from cuda.bindings import driver
 
-    monkeypatch.setattr(driver, "dependencies", lambda launches: [set() for _ in launches])
-    x, runtime = minnn.ones(3, device="cuda"), runtime_for("cuda")
-    with runtime.recording() as record:
-        (x + x).sum().exp()
-    runtime.copy_into(x._array, x.dtype.type(2))
-    with pytest.warns(UserWarning, match="its results differed"):
-        runtime.replayer(record)()
+    from minnn.backends.cuda.language import cuda
+
+    cuda.current_context()
+    _, stream = driver.cuStreamCreate(0)
+    result = driver.CUresult
+    assert driver.cuStreamBeginCapture(stream, driver.CUstreamCaptureMode(1)) == (0,)
+    assert driver.cuMemAlloc(4)[0] == result.CUDA_ERROR_STREAM_CAPTURE_UNSUPPORTED
+    assert driver.cuStreamEndCapture(stream)[0] == result.CUDA_ERROR_STREAM_CAPTURE_INVALIDATED
 
 
 def test_an_unknown_instruction_is_named():

@@ -18,7 +18,7 @@ from numba.core.errors import NumbaError
 from numpy.typing import NDArray
 
 from minnn.backends.cuda.elementwise import copy_into
-from minnn.backends.cuda.order import written
+from minnn.backends.cuda.source import may_write
 from minnn.backends.runtime.array import DeviceArray
 from minnn.backends.runtime.base import Launch, Runtime
 from minnn.backends.runtime.memory import Memory
@@ -96,9 +96,11 @@ class Simulator(Runtime):
     def _with_touches(self, launch: Launch) -> list[Any]:
         """The kernel's arguments. Those in memory that it may write get touches, to find races."""
         arguments = self._arguments(launch)
-        touches = {x.buffer: np.zeros((3, x.buffer.size), np.int64) for x in written(launch)}
-        for at, array in enumerate(launch.arguments):
-            if isinstance(array, DeviceArray) and array.buffer in touches:
+        arrays = {at: x for at, x in enumerate(launch.arguments) if isinstance(x, DeviceArray)}
+        written = {x.buffer for at, x in arrays.items() if may_write(launch.kernel.py_func)[at]}
+        touches = {buffer: np.zeros((3, buffer.size), np.int64) for buffer in written}
+        for at, array in arrays.items():
+            if array.buffer in written:
                 data, marks = arguments[at]
                 arguments[at] = Global(data, marks, _window(touches[array.buffer], array))
         return arguments
