@@ -43,7 +43,7 @@ def race(workloads: list[str], names: list[str], device: str, *settings) -> dict
     times = defaultdict(dict)
     for name in names:
         entered = [w for w in workloads if "jax" not in name or WORKLOADS[w].is_in_jax]
-        if (name, device) == ("jax-scan", "cpu"):  # there a scan's convolutions take minutes
+        if (name, device) == ("jax-scan", "cpu"):  # there, convolutions are slower in a scan
             entered = [w for w in entered if not WORKLOADS[w].takes_images]
         python = sys.executable if name.startswith("minnn") else PEERS_PYTHON
         command = [python, __file__, "--job", json.dumps([name, entered, device, *settings])]
