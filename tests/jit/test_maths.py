@@ -16,12 +16,13 @@ SAMPLES = np.concatenate(
         np.float32([0, -0.0, 1, -1, np.inf, -np.inf, np.nan, 0.3, 0.5, 88.72, 88.73, -103.9, -104]),
     ]
 )
-EXACT = {np.exp: np.exp, np.log: np.log, np.log1p: np.log1p, np.tanh: np.tanh}
+EXACT = {each: each for each in (np.exp, np.expm1, np.log, np.log1p, np.tanh)}
 EXACT[erf] = np.vectorize(math.erf)
 
 
 @pytest.mark.parametrize(
-    ("function", "most"), [(np.exp, 2), (np.log, 3), (np.log1p, 4), (np.tanh, 5), (erf, 10)]
+    ("function", "most"),
+    [(np.exp, 2), (np.expm1, 3), (np.log, 3), (np.log1p, 4), (np.tanh, 5), (erf, 10)],
 )
 def test_the_error_is_a_few_units_in_the_last_place(function, most):
     backend = backend_for("jit")

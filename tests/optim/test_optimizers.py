@@ -51,6 +51,19 @@ def test_twenty_steps_follow_pytorchs(torch, device, name, settings):
     follow_pytorch(torch, name, settings, weights)
 
 
+def test_adams_first_steps_lose_no_digits(device):
+    """With a steady gradient each step is lr, although 1 - beta2**t is a small difference."""
+    weight = minnn.zeros(3, device=device, requires_grad=True)
+    optimizer = optim.Adam([weight], lr=1)
+    for _ in range(8):
+        optimizer.zero_grad()
+        with minnn.no_grad():
+            weight.fill(0)
+        weight.sum().backward()
+        optimizer.step()
+        np.testing.assert_allclose(read(weight), -1, rtol=1e-6)
+
+
 @variants
 def test_a_parameter_without_a_gradient_rests_as_in_pytorch(torch, name, settings):
     weights = [minnn.normal(3, dtype="float64"), minnn.normal(2, dtype="float64"), minnn.normal(4)]

@@ -27,6 +27,7 @@ def coefficients(values: Any) -> tuple[Any, ...]:
 
 
 EXP = coefficients(1 / math.factorial(n) for n in range(8))
+EXPM1 = coefficients(1 / math.factorial(n) for n in range(1, 9))
 ATANH = coefficients(1 / n for n in (1, 3, 5, 7, 9))
 TANH = coefficients((1, -1 / 3, 2 / 15, -17 / 315, 62 / 2835))
 ERF = coefficients(
@@ -67,6 +68,12 @@ def exp(x: Any) -> Any:
     # A float32's exponent is bits 23 to 30. In two halves, 2 ** n can overflow and underflow too.
     half = int32(whole) >> 1
     return small * same_bits((half + 127) << 23) * same_bits((whole - half + 127) << 23)
+
+
+@for_float32
+def expm1(x: Any) -> Any:
+    """exp(x) - 1. Near 0 that would cancel, so there it is the series without its first term."""
+    return x * polynomial(x, EXPM1) if abs(x) < HALF else exp(x) - ONE
 
 
 @for_float32

@@ -74,6 +74,7 @@ class Program:
     wide: bool  # whether any argument is float64; if none is, no line may be
     lines: list[str] = field(default_factory=list)
     reads: set[int] = field(default_factory=set)
+    powers: dict[str, list[str]] = field(default_factory=dict)  # each one's base and exponent
 
     def emit(self, code: str, dtype: DType) -> Symbol:
         name = f"t{len(self.lines)}"
@@ -90,6 +91,14 @@ class Program:
             f"    {factor}, {bits} = {factor} * {factor}, {bits} >> 1",
         ]
         return power
+
+    def one_minus(self, value: str, plain: str) -> str:
+        """Adam's ``1 - 0.999**t`` would lose three of float32's seven digits, if taken plainly."""
+        if value not in self.powers:
+            return plain
+        base, exponent = self.powers[value]
+        exact = f"-math.expm1({exponent} * math.log({base}))"
+        return f"{exact} if float32(0.5) < {base} < float32(1) else {plain}"
 
     def narrowed(self, dtype: DType) -> DType:
         """The float64 or float16 that NumPy would choose is float32 in a kernel, unless wide."""
@@ -128,7 +137,11 @@ class Symbol(NDArrayOperatorsMixin):
             code = f"{operands[0]} ** {inputs[1]}"  # Numba turns this into multiplications
         elif name == "power" and dtype.kind != "f":
             code = program.whole_power(*operands)
+        elif name == "subtract" and type(inputs[0]) is int and inputs[0] == 1:
+            code = program.one_minus(operands[1], code)
         result = program.emit(code, dtype)
+        if name == "power" and dtype == FLOAT32 and isinstance(inputs[1], Symbol):
+            program.powers[result.name] = operands
         if "out" not in options:
             return result
         target: Symbol = options["out"][0]  # as in `y *= 2`
