@@ -1,12 +1,14 @@
 """Every row of the op table: against PyTorch, against finite differences, and between devices.
 
-Each new type and memory order costs the simulator a compilation. Formulas all get their kernels
-from one generator, so there a few of them stand for the rest in other orders and in float64.
-Set MINNN_TEST_EVERYTHING=1 to leave nothing out.
+Each new formula, type and memory order costs a compilation. Formulas all get their kernels from one
+generator, so by default a few ops stand for the rest: in other orders, in float64, and on the
+simulator, which compiles anew in each process. CI sets MINNN_TEST_EVERYTHING=1, which leaves
+nothing out.
 """
 
 import inspect
 import os
+from functools import partial
 
 import numpy as np
 import pytest
@@ -27,7 +29,7 @@ from op_table import (
 )
 
 import minnn
-from minnn.backends import runtime_for
+from minnn.backends import DEVICES, runtime_for
 from minnn.observe import Observer
 
 #: Public functions of ``minnn.functional`` that have no gradient to check.
@@ -36,16 +38,23 @@ NOT_OPS = {
     *("conv2d_workspace", "launch", "use_matmul", "multinomial"),
 }
 
-IN_FULL_ON_THE_SIMULATOR = {
+IN_FLOAT64 = {"add", "Linear", "softmax"}
+IN_EVERY_ORDER = {
     *("add", "hadamard", "relu", "sum", "mean", "transpose", "reshape", "broadcast_to"),
     *("concatenate", "index", "matmul", "Linear", "softmax", "cross_entropy"),
     *("conv2d", "max_pool2d", "avg_pool2d"),
 }
 
 
-def in_full(op, device):
-    listed = op.name.partition("/")[0] in IN_FULL_ON_THE_SIMULATOR
+def in_full(op, device, chosen=IN_EVERY_ORDER):
+    listed = op.name.partition("/")[0] in chosen
     return listed or device not in ("jit", "sim") or "MINNN_TEST_EVERYTHING" in os.environ
+
+
+def cases(ops, devices, keep):
+    pairs = [(device, op) for op in ops for device in devices if keep(op, device)]
+    marked = [pytest.param(d, op, marks=[pytest.mark.gpu] * (d == "cuda")) for d, op in pairs]
+    return pytest.mark.parametrize(("device", "op"), marked, ids=str)
 
 
 def orders(op, device):
@@ -112,11 +121,11 @@ def test_value_and_gradient_of_large_inputs_are_pytorchs(torch, device, op):
     check_against_pytorch(torch, op, Draw.seeded(0), device, "float32")
 
 
-@pytest.mark.parametrize("op", SMALL, ids=repr)
+@cases(SMALL, ("jit", "sim", "cuda"), lambda op, device: device == "jit" or in_full(op, device))
 @settings(max_examples=5)
 @given(data=st.data())
-def test_devices_agree(compiled_device, op, data):
-    check_against_the_cpu(op, drawing(data, longest=19), compiled_device)
+def test_devices_agree(device, op, data):
+    check_against_the_cpu(op, drawing(data, longest=19), device)
 
 
 @pytest.mark.parametrize("op", LARGE, ids=repr)
@@ -129,16 +138,7 @@ def differentiable(op):
     return forward_and_backward(op, *op.inputs(draw), draw, "cpu")[0].requires_grad
 
 
-@pytest.mark.parametrize(
-    ("device", "op"),
-    [
-        pytest.param(device, op, marks=[pytest.mark.gpu] * (device == "cuda"))
-        for op in filter(differentiable, SMALL)
-        for device in ("cpu", "jit", "sim", "cuda")
-        if in_full(op, device)
-    ],
-    ids=str,
-)
+@cases(filter(differentiable, SMALL), DEVICES, partial(in_full, chosen=IN_FLOAT64))
 def test_gradient_is_the_slope(device, op):
     for seed in range(4 if device == "cpu" else 1):
         draw = Draw.seeded(seed, longest=3 if device == "cpu" else 2)
