@@ -72,7 +72,7 @@ if not folder.is_dir():
 if missing := [name for name in FILES if not (folder / name).exists()]:
     parser.error(f"{options.model} lacks {', '.join(missing)}")
 model = load(folder).to_device(options.device)
-tokenizer = Tokenizer.from_file(str(folder / "tokenizer.json"))
+tokenizer = Tokenizer.from_file(str(folder / "tokenizer.json")).compile()
 
 tokens = tokenizer.encode(options.prompt).ids  # here a token is a word, or a piece of one
 with minnn.no_grad():
